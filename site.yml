@@ -1,0 +1,3 @@
+---
+- name: Set up the farms
+  ansible.builtin.import_playbook: nftfarm.lb.site
