@@ -1,0 +1,1 @@
+"""The server on a lab's backends. It is copied to them, so it imports only itself and the standard library."""

@@ -1,0 +1,67 @@
+"""Debian root file systems, built once and shared read-only by all containers."""
+
+import fcntl
+import hashlib
+import shutil
+import sys
+from pathlib import Path
+
+from lab.description import System
+from lab.process import run
+
+CACHE = Path("/var/cache/nftfarm-lab")
+USER = "admin"
+
+_BASE = ["openssh-server", "python3", "sudo", "systemd", "systemd-sysv"]
+_PRODUCT = ["conntrack", "iproute2", "nftables", "python3-nftables"]
+_TOOLS = ["ethtool", "procps", "tcpdump"]
+# Ansible's apt module installs its own library first.
+_INSTALLABLE = [*_PRODUCT, "python3-apt"]
+
+# Hooks are shell commands that get the root as $1.
+_LOCAL_REPOSITORY = [
+    'mkdir -p "$1/srv/packages/partial"',
+    (
+        'APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get --yes --download-only -o Dir::Cache::Archives="$1/srv/packages"'
+        f" install {' '.join(_INSTALLABLE)}"
+    ),
+    'cd "$1/srv/packages" && rm -r partial lock && apt-ftparchive packages . >Packages',
+    'echo "deb [trusted=yes] file:/srv/packages ./" >"$1/etc/apt/sources.list.d/lab.list"',
+]
+_COMMON = [
+    f'chroot "$1" useradd --create-home --shell /bin/bash {USER}',
+    f'echo "{USER} ALL=(ALL) NOPASSWD: ALL" >"$1/etc/sudoers.d/{USER}"',
+    'rm -f "$1"/etc/ssh/ssh_host_* "$1/etc/resolv.conf"',
+    # Timers would wake up in the middle of a test or a measurement.
+    'rm -rf "$1/etc/systemd/system/timers.target.wants"',
+]
+# Last, since the hooks before it download from these sources.
+_NO_MIRROR = 'find "$1/etc/apt" -type f \\( -name "*.list" -o -name "*.sources" \\) ! -name lab.list -delete'
+
+
+def root_for(system: System, release: str) -> Path:
+    """Give the root of such a system, and build it if the cache lacks it."""
+    fresh = system is System.FRESH
+    packages = _BASE if fresh else [*_BASE, *_PRODUCT, *_TOOLS]
+    hooks = [*_COMMON, *(_LOCAL_REPOSITORY if fresh else []), _NO_MIRROR]
+    recipe = ["--variant=apt", f"--include={','.join(packages)}", *(f"--customize-hook={hook}" for hook in hooks)]
+    root = CACHE / f"{release}-{system}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
+    CACHE.mkdir(mode=0o700, exist_ok=True)
+    with (CACHE / f"{release}-{system}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not root.exists():
+            print(f"Building a Debian {release} root in {root} (once, about a minute)", file=sys.stderr)
+            _build([*recipe, release], root)
+    return root
+
+
+def _build(arguments: list[str], root: Path) -> None:
+    partial = root.with_suffix(".partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    # In namespaces of its own, an interrupted build leaves neither mounts nor processes.
+    contained = ["unshare", "--mount-proc", "--pid", "--kill-child"]
+    try:
+        run([*contained, "mmdebstrap", "--mode=root", *arguments, partial], timeout=1800)
+        partial.rename(root)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
