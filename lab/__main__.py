@@ -19,7 +19,7 @@ def _parser() -> argparse.ArgumentParser:
         return subparser
 
     actions.add_parser("list", help="name the labs on this machine")
-    add("up", "build a lab").add_argument("description", type=Path, help="a file such as examples/lab.yml")
+    add("up", "build a lab").add_argument("description", type=Path, help="a file such as lab/demo.yml")
     add("down", "remove a lab, or all that match a pattern")
     add("run", "run a command here, with Ansible led into the lab").add_argument("command", nargs=argparse.REMAINDER)
     shell = add("shell", "run a command, or a shell, on a host")
@@ -61,3 +61,5 @@ if __name__ == "__main__":
         _perform(_parser().parse_args())
     except LabError as failure:
         sys.exit(f"lab: {failure}")
+    except KeyboardInterrupt:
+        sys.exit(130)

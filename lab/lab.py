@@ -14,7 +14,7 @@ from lab import wiring
 from lab.description import Description
 from lab.namespace import Namespace
 from lab.node import Node
-from lab.process import LabError, exit_on_signal, ignore_signals
+from lab.process import LabError, ignore_signals, interrupt_on_signal
 from lab.ssh import Ssh
 
 STATE = Path("/var/lib/nftfarm-lab")
@@ -64,7 +64,7 @@ class Lab:
         if lab.directory.exists():
             raise LabError(f"lab {name} exists already")
         STATE.mkdir(mode=0o700, exist_ok=True)
-        with exit_on_signal():
+        with interrupt_on_signal():
             lab.directory.mkdir()
             try:
                 lab._build()
@@ -77,7 +77,7 @@ class Lab:
     @contextmanager
     def temporary(cls, purpose: str, description: Description) -> Iterator[Self]:
         """Build a lab under a unique name, and remove it however the block ends."""
-        with exit_on_signal():
+        with interrupt_on_signal():
             lab = cls.up(f"{purpose}-{secrets.token_hex(3)}", description)
             try:
                 yield lab

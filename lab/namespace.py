@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from lab.process import run
+from lab.process import run, wait_for
 
 _CLONE_NEWNET = 0x40000000
 _LIBC = ctypes.CDLL(None, use_errno=True)
@@ -60,9 +60,8 @@ class Namespace:
         """End the processes in the namespace and remove it, if it exists."""
         if not self.path.exists():
             return
-        for pid in set(map(int, run(["ip", "netns", "pids", self.name]).stdout.split())) - {os.getpid()}:
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        # In rounds, since a process may fork between the listing and its end.
+        wait_for(lambda: not self._kill_processes(), f"the processes in {self.name} to end")
         run(["ip", "netns", "delete", self.name])
 
     def ip(self, commands: Iterable[str]) -> None:
@@ -89,6 +88,13 @@ class Namespace:
                 yield
             finally:
                 _set_namespace(home.fileno())
+
+    def _kill_processes(self) -> set[int]:
+        pids = set(map(int, run(["ip", "netns", "pids", self.name]).stdout.split())) - {os.getpid()}
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        return pids
 
 
 def _set_namespace(descriptor: int) -> None:

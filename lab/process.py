@@ -3,7 +3,6 @@
 import shlex
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -36,9 +35,9 @@ def wait_for(condition: Callable[[], object], what: str, timeout: float = 60) ->
         time.sleep(0.05)
 
 
-def exit_on_signal() -> AbstractContextManager[None]:
-    """Make a signal unwind the stack, so that cleanup code runs."""
-    return _handle_signals(lambda number, _frame: sys.exit(128 + number))
+def interrupt_on_signal() -> AbstractContextManager[None]:
+    """Make every ending signal act like Ctrl-C, so that cleanup code runs."""
+    return _handle_signals(signal.default_int_handler)
 
 
 def ignore_signals() -> AbstractContextManager[None]:

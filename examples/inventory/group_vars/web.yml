@@ -1,0 +1,5 @@
+---
+lb_farm_web:
+  vips: [10.0.0.100]
+  ports: [80, 443]
+  topology: dsr

@@ -1,0 +1,3 @@
+---
+# An ordinary user with sudo.
+ansible_user: admin
