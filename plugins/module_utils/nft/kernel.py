@@ -1,0 +1,111 @@
+"""The one layer that talks to libnftables."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+Json = dict[str, Any]
+TableId = tuple[str, str]
+
+# libnftables keeps its cache of device names in globals, which threads in different namespaces must not share.
+_LIBRARY = threading.Lock()
+
+
+class NftError(Exception):
+    """A failure, with a message fit for an operator."""
+
+
+class Kernel:
+    """The nftables state of the calling thread's network namespace."""
+
+    def __init__(self) -> None:
+        try:
+            import nftables  # noqa: PLC0415 - the pure layers must import where the binding is missing
+
+            self._nft = nftables.Nftables()
+        except (ImportError, OSError) as error:
+            raise NftError(f"cannot load the nftables binding ({error}); install python3-nftables") from error
+
+    def tables(self) -> set[TableId]:
+        """Return the family and name of every table."""
+        # On nft 1.0.6 `list tables` fetches every element of every set. This prints the same headings and does not.
+        return set(re.findall(r"^table (\S+) (.+) \{$", self._call("list flowtables"), re.MULTILINE))
+
+    def elements(self, family: str, table: str, name: str) -> list[Any]:
+        """Return the elements of one set or map, in libnftables JSON."""
+        target = {"family": family, "table": table, "name": name}
+        failure = None
+        for kind in ("map", "set"):
+            try:
+                return list(self._query(_document([{"list": {kind: target}}]))[-1][kind].get("elem", []))
+            except NftError as error:
+                failure = error
+        raise NftError(f"cannot list set or map {name} of table {family} {table}: {failure}")
+
+    def run(self, commands: Sequence[Json]) -> None:
+        """Commit JSON commands as one transaction."""
+        if commands:
+            self._call(_document(commands), as_json=True)
+
+    def run_text(self, text: str, *, dry_run: bool = False, include_dir: str | None = None) -> None:
+        """Commit nft syntax as one transaction. An error quotes the offending line."""
+        # Only errors in a file carry the right line; for a buffer nft 1.0.6 quotes the first.
+        with os.fdopen(os.memfd_create("ruleset"), "w", encoding="utf-8") as file, _LIBRARY:
+            file.write(text + "\n")
+            file.flush()
+            path = f"/proc/self/fd/{file.fileno()}"
+            self._configure(dry_run=dry_run)
+            if include_dir:
+                self._nft.add_include_path(include_dir.encode())
+            status, _, error = self._nft.cmd_from_file(path.encode())
+        if status:
+            raise NftError(_message(error).replace(f"{path}:", "line "))
+
+    def listing(self, table: TableId, *, with_elements: bool) -> tuple[list[Json], str]:
+        """List a table in JSON, and as netlink instructions followed by nft syntax with handles."""
+        command = f"list table {table[0]} {table[1]}"
+        terse = not with_elements
+        if terse:
+            # nft 1.0.6 fetches elements despite terse, except for `list ruleset`. In one batch with `list table` the
+            # cache is both terse and filtered to that table, so the other family's ruleset is read as empty.
+            command = f"list ruleset {'bridge' if table[0] == 'arp' else 'arp'}\n{command}"
+        return self._query(command, terse=terse), self._call(command, terse=terse, annotated=True)
+
+    def _query(self, command: str, *, terse: bool = False) -> list[Json]:
+        last_answer = self._call(command, as_json=True, terse=terse).rstrip("\n").rpartition("\n")[2]
+        return list(json.loads(last_answer)["nftables"])
+
+    def _call(self, command: str, **options: bool) -> str:
+        with _LIBRARY:
+            self._configure(**options)
+            status, output, error = self._nft.cmd(command.encode())
+        if status:
+            raise NftError(_message(error))
+        return str(output.decode(errors="replace"))
+
+    def _configure(
+        self, *, as_json: bool = False, terse: bool = False, annotated: bool = False, dry_run: bool = False
+    ) -> None:
+        self._nft.set_json_output(as_json)
+        self._nft.set_terse_output(terse)
+        self._nft.set_handle_output(annotated)
+        self._nft.set_debug(["netlink"] if annotated else [])
+        self._nft.set_dry_run(dry_run)
+
+
+def _document(commands: Sequence[Json]) -> str:
+    return json.dumps({"nftables": list(commands)})
+
+
+def _message(error: bytes) -> str:
+    text = error.decode(errors="replace").replace("internal:0:0-0: ", "")
+    # A failed JSON transaction repeats one sentence for each of its commands.
+    message = "\n".join(dict.fromkeys(part.strip("\n") for part in text.split("\n\n") if part.strip()))
+    if "Operation not permitted" in message:
+        message += "\nnftables needs root, and a table that another program owns cannot be changed."
+    return message or "nft failed and gave no reason"
