@@ -27,7 +27,10 @@ def _show_traffic(lab: Lab, site: Site) -> None:
     farm = inventory.farms["web"]
     vip, port = farm["vips"][0], farm["ports"][0]
     _heading(f"Opening {_REQUESTS} connections from the client to {vip}:{port}")
-    answers = Client(lab["client"]).ask_from(range(20000, 20000 + _REQUESTS), vip, port)
+    try:
+        answers = Client(lab["client"]).ask_from(range(20000, 20000 + _REQUESTS), vip, port)
+    except OSError as error:
+        raise LabError(f"{vip}:{port} did not answer: {error}") from error
     counts = Counter(answer.backend for answer in answers)
     for backend in inventory.members("web"):
         weight, share = inventory.host(backend).get("lb_weight", 1), counts[backend] / _REQUESTS
@@ -50,7 +53,7 @@ def _demonstrate() -> None:
 if __name__ == "__main__":
     try:
         _demonstrate()
-    except (LabError, OSError) as failure:
+    except LabError as failure:
         sys.exit(f"demo: {failure}")
     except KeyboardInterrupt:
         _heading("Interrupted; the lab is removed")

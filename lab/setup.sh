@@ -1,7 +1,9 @@
 # shellcheck shell=bash
 # Set-up that ./demo and ./test share. They source it from the top of the checkout.
 
-LAB_PACKAGES=(apt-utils ca-certificates ethtool iproute2 mmdebstrap openssh-client python3-venv systemd-container)
+LAB_PACKAGES=(
+    apt-utils ca-certificates ethtool iproute2 mmdebstrap mount openssh-client python3-venv systemd-container
+)
 
 # Starts the calling script again as root, with the settings that lead pip and apt to their sources.
 become_root() {
