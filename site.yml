@@ -1,3 +1,1 @@
----
-- name: Set up the farms
-  ansible.builtin.import_playbook: nftfarm.lb.site
+playbooks/site.yml

@@ -1,0 +1,74 @@
+"""The steps of the role `backend`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..module_utils.host.survey import Survey
+from ..plugin_utils.action import Result, StepAction
+from ..plugin_utils.inventory.faults import Faults
+from ..plugin_utils.layout.backend import BackendLayout, Duty, duties_of, leftovers
+from ..plugin_utils.model import FARM_PREFIX
+from ..plugin_utils.run.backend_checks import check_backend
+from ..plugin_utils.run.declarations import backend_questions, declare_backend
+
+
+class ActionModule(StepAction):
+    def steps(self) -> dict[str, Any]:
+        return {"survey": self._survey, "prepare": self._prepare, "release": self._release, "settle": self._settle}
+
+    def _survey(self) -> Result:
+        plan = self.journal.plan
+        self.journal.note("attempted", self.host)
+        survey = self._checked_survey()
+        needed = {"iproute2"} if plan.memberships(self.host) else set()
+        if BackendLayout(duties_of(plan, self.host)).rewrites:
+            needed |= {"nftables", "python3-nftables"}
+        return {"packages": sorted(needed.intersection(survey["missing_packages"]))}
+
+    def _prepare(self) -> Result:
+        """Only adds: a balancer may still send what the inventory no longer asks for."""
+        survey = self.journal.survey("backend", self.host)
+        if not survey["devices"] and self.journal.plan.memberships(self.host):
+            if self._task.check_mode:
+                return {"changed": True, "msg": "iproute2 is not installed, so the host cannot be surveyed"}
+            self._checked_survey()
+        result = self._converge(self._leftovers())
+        self.journal.note("prepared", self.host)
+        return result
+
+    def _release(self) -> Result:
+        """Drops what no balancer sends any more."""
+        plan, left = self.journal.plan, self._leftovers()
+        behind = set(plan.balancers) - self.journal.reached("applied") if plan.hosts[self.host].present else set()
+        kept = [duty for duty in left if behind.intersection(duty["balancers"])]
+        self.warn(
+            f"{FARM_PREFIX}{duty['farm']}: {self.host} keeps {duty['vip']} until a run has also updated "
+            + ", ".join(sorted(behind.intersection(duty["balancers"])))
+            for duty in kept
+        )
+        return self._converge(kept) if kept != left else {}
+
+    def _settle(self) -> Result:
+        """Drops it without waiting for the balancers, whose order is then the playbook's business."""
+        return self._converge([]) if self._leftovers() else {}
+
+    def _checked_survey(self) -> Survey:
+        plan, faults = self.journal.plan, Faults()
+        survey = self.survey_host("backend", backend_questions(plan, self.host))
+        if survey["devices"]:
+            check_backend(plan, self.host, survey, self.journal.surveys("balancer"), faults)
+        faults.refuse_if_any()
+        return survey
+
+    def _leftovers(self) -> list[Duty]:
+        remembered = self.journal.survey("backend", self.host)["memo"].get("duties", [])
+        return leftovers(remembered, duties_of(self.journal.plan, self.host))
+
+    def _converge(self, kept: list[Duty]) -> Result:
+        survey = self.journal.survey("backend", self.host)
+        declared = declare_backend([*duties_of(self.journal.plan, self.host), *kept], survey)
+        result = self.converge_host("backend", declared) if declared or survey["installed"] else {}
+        if not kept:
+            self.journal.note("released", self.host)
+        return result

@@ -1,0 +1,61 @@
+"""The steps of the role `balancer`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..plugin_utils.action import Result, StepAction
+from ..plugin_utils.inventory.faults import Faults, RefusedError
+from ..plugin_utils.model import BALANCERS, FARM_PREFIX
+from ..plugin_utils.run.balancer_checks import check_balancers
+from ..plugin_utils.run.declarations import balancer_questions, declare_balancer
+from ..plugin_utils.run.memo import remember_set_up
+
+
+class ActionModule(StepAction):
+    def steps(self) -> dict[str, Any]:
+        return {"survey": self._survey, "apply": self._apply, "forget": self._forget}
+
+    def _survey(self) -> Result:
+        plan = self.journal.plan
+        if self.host not in plan.balancers:
+            raise RefusedError([f"{self.host}: the role balancer is for hosts of the group {BALANCERS}; add it there"])
+        survey = self.survey_host("balancer", balancer_questions(plan, self.host))
+        tracks = any(farm.topology.tracks_connections for farm in plan.served_by(self.host))
+        needed = {"iproute2", "nftables", "python3-nftables", *(["conntrack"] if tracks else [])}
+        return {"packages": sorted(needed.intersection(survey["missing_packages"])) if self._present else []}
+
+    def _apply(self) -> Result:
+        if not self.journal.survey("balancer", self.host)["devices"]:
+            if self._task.check_mode or not self._present:
+                return {"changed": self._present, "msg": "iproute2 is not installed, so the host cannot be surveyed"}
+            self._survey_again()
+        declared = declare_balancer(self.journal, self.host) if self._present else None
+        result = self.converge_host("balancer", declared)
+        self.journal.note("applied", self.host)
+        for farm, memo in declared["memo"]["farms"].items() if declared else ():
+            self.warn(
+                f"{FARM_PREFIX}{farm}: {host} gets no traffic until one run prepares it and reaches {self.host}"
+                for host in memo["unready"]
+            )
+        return result
+
+    def _forget(self) -> Result:
+        """Stop remembering the backends that have been cleaned since."""
+        if self._task.check_mode or not self._present or self.host not in self.journal.reached("applied"):
+            return {}
+        plan, survey = self.journal.plan, self.journal.survey("balancer", self.host)
+        late = self.journal.reached("released")
+        if remember_set_up(plan, self.host, survey, late) == remember_set_up(plan, self.host, survey, ()):
+            return {}
+        return self.converge_host("balancer", declare_balancer(self.journal, self.host))
+
+    def _survey_again(self) -> None:
+        faults = Faults()
+        self._survey()
+        check_balancers(self.journal.plan, self.journal.surveys("balancer"), faults)
+        faults.refuse_if_any()
+
+    @property
+    def _present(self) -> bool:
+        return self.journal.plan.hosts[self.host].present

@@ -1,0 +1,161 @@
+"""What the controller must know of a host to lay out its rules. Nothing here changes the host."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from ipaddress import ip_address
+from pathlib import Path
+from shutil import which
+from typing import Any, TypedDict
+
+from . import network, store, sysctls
+from .commands import SEARCH_PATH, run
+from .declared import FAMILY_NAMES, Family, Side, family_of
+from .errors import HostError
+from .neighbours import who_answers
+from .routes import Route, RoutingTable
+
+# Addresses set aside for benchmarks, so that only a default route is likely to cover them. Nothing is sent there.
+OUTSIDE: dict[Family, str] = {"ip": "198.19.255.254", "ip6": "2001:2::ffff"}
+
+
+class Hop(TypedDict):
+    device: str
+    gateway: str | None
+
+
+class Device(TypedDict):
+    mac: str | None
+    addresses: list[str]  # without the VIPs that we put there
+    routed: bool  # traffic for a VIP may arrive here
+    forwards: list[Family]  # without us
+
+
+class Login(TypedDict):
+    client: str
+    address: str
+    port: int
+
+
+class Survey(TypedDict):
+    missing_packages: list[str]
+    devices: dict[str, Device]  # empty while iproute2 is missing
+    hops: dict[str, Hop]  # by destination, for those that have a route
+    replies: dict[str, Hop]  # by own source address: the way to the outside
+    gateways: list[str]
+    held: list[str]
+    answered_by: dict[str, str]
+    login: Login | None
+    installed: bool
+    declared_vips: list[str]
+    memo: dict[str, Any]
+
+
+class Questions(TypedDict):
+    destinations: list[str]
+    sources: list[str]
+    probes: list[str]
+
+
+def survey(side: Side, questions: Questions) -> Survey:
+    if os.geteuid():
+        raise HostError("this needs root; let Ansible become it, as site.yml does")
+    declared = store.read_declared_if_whole(side)
+    found = Survey(
+        missing_packages=_missing_packages(),
+        devices={},
+        hops={},
+        replies={},
+        gateways=[],
+        held=[],
+        answered_by={},
+        login=_login(),
+        installed=store.declared_path(side).exists(),
+        declared_vips=[vip["address"] for vip in declared["vips"]] if declared else [],
+        memo=declared["memo"] if declared else {},
+    )
+    if "iproute2" not in found["missing_packages"]:
+        _survey_network(found, side, questions)
+    return found
+
+
+def _survey_network(found: Survey, side: Side, questions: Questions) -> None:
+    links, ledger = network.links(), store.read_ledger()
+    routes = {family: network.routes(family) for family in FAMILY_NAMES}
+    every_route = [route for family in routes for route in routes[family]]
+    ours = {item for held in ledger["vips"].values() for item in held.items()}
+    with_routes = {route.device for route in every_route if not route.prefix.startswith("fe80:")}
+    original = sysctls.originals(ledger["sysctls"])
+    for name, link in links.items():
+        switches: dict[Family, str] = {"ip": f"ipv4/conf/{name}/forwarding", "ip6": "ipv6/conf/all/forwarding"}
+        found["devices"][name] = Device(
+            mac=link.mac,
+            addresses=[address for address in link.addresses if (address, name) not in ours],
+            routed=name != "lo" and (link.has_global_address or name in with_routes),
+            forwards=[
+                family
+                for family, switch in switches.items()
+                if original(switch) or (family == "ip" and sysctls.read("ipv4/ip_forward"))
+            ],
+        )
+    tables = {family: RoutingTable(routes[family]) for family in routes}
+    destinations = [
+        *questions["destinations"],
+        *OUTSIDE.values(),
+        *([found["login"]["client"]] if found["login"] else []),
+    ]
+    found["hops"] = _hops({address: tables[family_of(address)].lookup(address) for address in destinations})
+    found["replies"] = _hops({own: network.route_from(own, OUTSIDE[family_of(own)]) for own in questions["sources"]})
+    found["gateways"] = sorted({route.gateway for route in every_route if route.gateway})
+    held = ledger["vips"].get(side, {})
+    found["held"] = [
+        address for address, device in held.items() if device in links and address in links[device].addresses
+    ]
+    found["answered_by"] = _probe(questions["probes"], found["hops"], links)
+
+
+def _hops(routes: Mapping[str, Route | None]) -> dict[str, Hop]:
+    return {
+        address: Hop(device=route.device, gateway=route.gateway)
+        for address, route in routes.items()
+        if route and route.device
+    }
+
+
+def _probe(vips: Iterable[str], hops: Mapping[str, Hop], links: Mapping[str, network.Link]) -> dict[str, str]:
+    present = {address for link in links.values() for address in link.addresses}
+    by_device = defaultdict(list)
+    for vip in vips:
+        if vip in hops and vip not in present and links[hops[vip]["device"]].running:
+            by_device[hops[vip]["device"]].append(vip)
+    return {vip: mac for device, asked in by_device.items() for vip, mac in who_answers(links[device], asked).items()}
+
+
+def _missing_packages() -> list[str]:
+    tools = {"iproute2": "ip", "nftables": "nft", "conntrack": "conntrack"}
+    missing = [package for package, tool in tools.items() if not which(tool, path=SEARCH_PATH)]
+    has_binding = "import importlib.util as u; print(bool(u.find_spec('nftables')))"
+    if not Path("/usr/bin/python3").exists() or "True" not in run("/usr/bin/python3", "-Ic", has_binding):
+        missing.append("python3-nftables")
+    return missing
+
+
+def _login() -> Login | None:
+    """The SSH connection of this run. sudo drops the variable, so look for it in our ancestors."""
+    process = os.getpid()
+    with suppress(OSError):
+        while process > 1:
+            for entry in Path(f"/proc/{process}/environ").read_bytes().split(b"\0"):
+                if entry.startswith(b"SSH_CONNECTION="):
+                    client, _, address, port = entry.decode().partition("=")[2].split()
+                    with suppress(ValueError):
+                        return Login(client=_plain(client), address=_plain(address), port=int(port))
+            process = int(Path(f"/proc/{process}/stat").read_bytes().rpartition(b")")[2].split()[1])
+    return None
+
+
+def _plain(address: str) -> str:
+    return str(ip_address(address.partition("%")[0]))

@@ -1,0 +1,83 @@
+"""Sets the fewest sysctls that meet the declared needs, and puts back what is no longer needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from .declared import Need
+from .errors import HostError
+
+_ROOT = Path("/proc/sys/net")
+_STRICT, _LOOSE = 1, 2
+
+Changed = dict[str, list[int]]
+Reader = Callable[[str], "int | None"]
+
+
+def read(name: str) -> int | None:
+    try:
+        return int((_ROOT / name).read_text(encoding="ascii"))
+    except FileNotFoundError:
+        return None
+
+
+def write(name: str, value: int) -> None:
+    try:
+        (_ROOT / name).write_text(str(value), encoding="ascii")
+    except OSError as error:
+        raise HostError(f"cannot set net/{name} to {value}: {error.strerror}") from error
+
+
+def originals(changed: Changed) -> Reader:
+    """Reads sysctls as they would be without us."""
+
+    def original(name: str) -> int | None:
+        current = read(name)
+        return changed[name][0] if name in changed and current == changed[name][1] else current
+
+    return original
+
+
+def wanted(needs: Iterable[Need], original: Reader) -> dict[str, int]:
+    """The values that differ from the host's own, in a safe order to set them."""
+    values = {name: value for need in needs for name, value in _meeting(need, original)}
+    differing = {name: value for name, value in values.items() if original(name) not in (None, value)}
+    return dict(sorted(differing.items(), key=lambda item: item[0].endswith("/forwarding")))
+
+
+def to_restore(changed: Changed, still_wanted: Iterable[str]) -> dict[str, int]:
+    """Newest first. A value that someone has set since is theirs."""
+    keep = set(still_wanted)
+    others_forward = read("ipv4/ip_forward") == 1
+    return {
+        name: was
+        for name, (was, ours) in reversed(changed.items())
+        if name not in keep
+        and read(name) == ours
+        and not (others_forward and name.startswith("ipv4/") and name.endswith("/forwarding"))
+    }
+
+
+def _meeting(need: Need, original: Reader) -> Iterator[tuple[str, int]]:
+    ipv4, ipv6 = f"ipv4/conf/{need['device']}", f"ipv6/conf/{need['device']}"
+
+    def in_effect(setting: str) -> int:
+        return max(original(f"ipv4/conf/all/{setting}") or 0, original(f"{ipv4}/{setting}") or 0)
+
+    match need["kind"]:
+        case "forward_ip":
+            yield f"{ipv4}/forwarding", 1
+        case "forward_ip6" if original("ipv6/conf/all/forwarding") == 0:
+            # At 1, turning forwarding on would delete the routes that router advertisements gave.
+            if original(f"{ipv6}/accept_ra") == 1:
+                yield f"{ipv6}/accept_ra", 2
+            yield "ipv6/conf/all/forwarding", 1
+        case "quiet_arp":
+            if in_effect("arp_ignore") not in (1, 2, 3, 8):
+                yield "ipv4/conf/all/arp_ignore", 1
+            yield "ipv4/conf/all/arp_announce", 2
+        case "loose_source" if in_effect("rp_filter") == _STRICT:
+            yield f"{ipv4}/rp_filter", _LOOSE
+        case "local_source" if not in_effect("accept_local"):
+            yield f"{ipv4}/accept_local", 1

@@ -1,0 +1,89 @@
+"""What the collection's action plugins share."""
+
+from __future__ import annotations
+
+import json
+from abc import abstractmethod
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+from ansible.plugins.action import ActionBase
+
+from ..module_utils.host.declared import Declared, Side
+from ..module_utils.host.installation import UNITS
+from ..module_utils.host.survey import Questions, Survey
+from .inventory.faults import RefusedError
+from .layout.rendering import COLLECTION
+from .run.journal import Journal
+
+Result = dict[str, Any]
+
+
+class ModuleFailedError(Exception):
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+
+class StepAction(ActionBase):  # type: ignore[misc]
+    """Runs the method that the task's `step` names."""
+
+    _VALID_ARGS = frozenset({"step"})
+    _supports_check_mode = True
+
+    @abstractmethod
+    def steps(self) -> dict[str, Any]: ...
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
+        super().run(tmp, task_vars)
+        self.variables = task_vars or {}
+        self.host = str(self.variables["inventory_hostname"])
+        steps = self.steps()
+        _, arguments = self.validate_argument_spec({"step": {"choices": list(steps), "required": True}})
+        try:
+            return {"changed": False, **steps[arguments["step"]]()}
+        except RefusedError as refusal:
+            return {"failed": True, "msg": str(refusal)}
+        except ModuleFailedError as failure:
+            return failure.result
+        finally:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+
+    @cached_property
+    def journal(self) -> Journal:
+        return Journal(Path(constants.DEFAULT_LOCAL_TMP) / "nftfarm")
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            self._display.warning(warning)
+
+    def survey_host(self, side: Side, questions: Questions) -> Survey:
+        survey: Survey = self._call("host_survey", side=side, questions=questions)["survey"]
+        self.journal.note_survey(side, self.host, survey)
+        return survey
+
+    def converge_host(self, side: Side, declared: Declared | None) -> Result:
+        unit = (COLLECTION / "roles" / side / "files" / UNITS[side]).read_text(encoding="utf-8")
+        return self._call("host_converge", side=side, declared=declared, unit=unit, program=_program())
+
+    def _call(self, module: str, **arguments: object) -> Result:
+        # Sent as one opaque text: checking a large structure as module arguments takes seconds.
+        result: Result = self._execute_module(
+            module_name=f"nftfarm.lb.{module}", module_args={"request": json.dumps(arguments)}, task_vars=self.variables
+        )
+        result.pop("invocation", None)
+        if result.get("failed"):
+            raise ModuleFailedError(result)
+        if "report" in result:
+            result.update(json.loads(result.pop("report")))
+        return result
+
+
+def _program() -> dict[str, str]:
+    """The code that modules run on a host is also what its unit runs."""
+    source = COLLECTION / "plugins" / "module_utils"
+    return {
+        f"nftfarm/{path.relative_to(source)}": path.read_text(encoding="utf-8") for path in sorted(source.rglob("*.py"))
+    }

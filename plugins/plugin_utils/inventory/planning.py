@@ -1,0 +1,69 @@
+"""Turns a whole inventory into a Plan, or refuses it with every fault."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from ..model import BALANCERS, FARM_PREFIX, Plan
+from .conflicts import check_conflicts
+from .farms import FarmReader
+from .faults import BadValueError, Faults, shown
+from .hosts import HostReader
+from .soundness import check_families, check_farm
+from .source import Inventory
+
+
+def make_plan(inventory: Inventory) -> Plan:
+    faults = Faults()
+    groups = {name: sorted(hosts) for name, hosts in inventory.groups.items()}
+    balancers = groups.get(BALANCERS, [])
+    if not balancers:
+        faults.add(BALANCERS, "the inventory has no such group, or it is empty; put the balancer hosts in it")
+    witnesses = _witnesses(inventory, [*balancers, *groups["all"]])
+    hosts = HostReader(inventory, witnesses.keys(), faults)
+    for balancer in balancers:
+        hosts.host(balancer)
+    reader = FarmReader(groups, hosts, faults)
+    farms = []
+    for name in sorted(witnesses):
+        try:
+            farm = reader.read(name, _definition(inventory, name, witnesses[name]))
+        except BadValueError as error:
+            faults.add(FARM_PREFIX + name, str(error))
+            continue
+        if farm:
+            farms.append(farm)
+            check_farm(farm, hosts.hosts, faults)
+            if name not in reader.incomplete:
+                check_families(farm, faults)
+    check_conflicts(farms, faults)
+    # A host in no farm may hold what an earlier run gave it.
+    for host in groups["all"]:
+        hosts.bystander(host)
+    if balancers and not witnesses:
+        faults.warn(f"{FARM_PREFIX}*", "no host sees such a variable, so there are no farms")
+    faults.refuse_if_any()
+    empty_groups = frozenset(name for name, members in groups.items() if not members)
+    return Plan(tuple(farms), hosts.hosts, tuple(balancers), empty_groups, faults.warnings)
+
+
+def _witnesses(inventory: Inventory, hosts: list[str]) -> dict[str, list[str]]:
+    """For each farm, the first host to see each different definition of it."""
+    witnesses: dict[str, list[str]] = defaultdict(list)
+    definitions: dict[str, list[object]] = defaultdict(list)
+    for host in hosts:
+        for variable, written in inventory.written(host).items():
+            if variable.startswith(FARM_PREFIX) and written not in definitions[variable]:
+                definitions[variable].append(written)
+                witnesses[variable.removeprefix(FARM_PREFIX)].append(host)
+    return witnesses
+
+
+def _definition(inventory: Inventory, farm: str, witnesses: list[str]) -> object:
+    first, *others = (inventory.value(host, FARM_PREFIX + farm) for host in witnesses)
+    for host, other in zip(witnesses[1:], others, strict=True):
+        if other != first:
+            raise BadValueError(
+                f"{witnesses[0]} sees {shown(first)} but {host} sees {shown(other)}; define the farm in one place"
+            )
+    return first

@@ -1,0 +1,18 @@
+"""The little that the readers need to know of an inventory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+
+class Inventory(Protocol):
+    @property
+    def groups(self) -> Mapping[str, Sequence[str]]:
+        """Hosts by group, the group `all` included."""
+
+    def written(self, host: str) -> Mapping[str, object]:
+        """The host's variables before templating."""
+
+    def value(self, host: str, name: str) -> object:
+        """One variable as plain data; raises BadValueError if it cannot be worked out."""

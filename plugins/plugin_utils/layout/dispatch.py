@@ -1,0 +1,64 @@
+"""Finds a packet's chain from an address, a protocol and a port, in a fixed number of lookups."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ...module_utils.host.declared import FAMILY_NAMES, Family, family_of
+from ..model import OTHER_PROTOCOLS, PortRange
+
+
+class Service(NamedTuple):
+    address: str
+    protocol: str
+    ports: PortRange
+    chain: str
+
+
+class RangeChain(NamedTuple):
+    name: str
+    address: str
+    protocol: str
+    services: list[Service]
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    """Single ports are one hash lookup. Ranges are found by address first: interval maps slow down as they grow."""
+
+    name: str
+    family: Family
+    single_ports: list[Service]
+    ranges: list[RangeChain]
+    other_protocols: list[Service]
+
+
+def identifier(address: str) -> str:
+    return address.replace(":", "-")
+
+
+def dispatches(name: str, services: Iterable[Service]) -> list[Dispatch]:
+    by_family = defaultdict(list)
+    for service in sorted(set(services)):
+        by_family[family_of(service.address)].append(service)
+    return [_dispatch(f"{name}/{family}", family, by_family[family]) for family in FAMILY_NAMES if family in by_family]
+
+
+def _dispatch(name: str, family: Family, services: list[Service]) -> Dispatch:
+    single_ports, other_protocols = [], []
+    ranges = defaultdict(list)
+    for service in services:
+        if service.protocol == OTHER_PROTOCOLS:
+            other_protocols.append(service)
+        elif service.ports.is_single:
+            single_ports.append(service)
+        else:
+            ranges[service.address, service.protocol].append(service)
+    chains = [
+        RangeChain(f"{name}/{identifier(address)}/{protocol}", address, protocol, members)
+        for (address, protocol), members in ranges.items()
+    ]
+    return Dispatch(name, family, single_ports, chains, other_protocols)

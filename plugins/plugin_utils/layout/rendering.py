@@ -1,0 +1,20 @@
+"""Renders a role's templates. Plain Jinja2: Ansible's templar takes seconds over a thousand farms."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import jinja2
+
+COLLECTION = Path(__file__).resolve().parents[3]
+
+
+def render(role: str, layout: object) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader([COLLECTION / "roles" / name / "templates" for name in (role, "balancer")]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return environment.get_template(f"{role}.nft.j2").render(layout=layout)

@@ -1,0 +1,187 @@
+"""What an inventory means, once it has been validated."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from ..module_utils.host.declared import Family, family_of
+
+FARM_PREFIX = "lb_farm_"
+BALANCERS = "balancers"
+PORT_PROTOCOLS = ("tcp", "udp", "sctp")
+# Stands for every IP protocol that has no ports, ICMP apart.
+OTHER_PROTOCOLS = "other"
+HASH_FIELDS = ("src_addr", "src_port", "dst_addr", "dst_port", "src_mac", "dst_mac")
+# The code points that RFC 2474 leaves for local use.
+LOCAL_DSCP = tuple(range(3, 64, 4))
+
+
+class Topology(StrEnum):
+    SNAT = "snat"
+    DNAT = "dnat"
+    STATELESS_NAT = "stateless_nat"
+    DSR = "dsr"
+    L3DR = "l3dr"
+
+    @property
+    def tracks_connections(self) -> bool:
+        return self in (Topology.SNAT, Topology.DNAT)
+
+    @property
+    def replies_directly(self) -> bool:
+        """Backends answer from the VIP themselves, so they need setting up."""
+        return self in (Topology.DSR, Topology.L3DR)
+
+    @property
+    def needs_gateway(self) -> bool:
+        """Backends must route their replies through the balancer."""
+        return self in (Topology.DNAT, Topology.STATELESS_NAT)
+
+
+class Scheduler(StrEnum):
+    HASH = "hash"
+    ROUND_ROBIN = "round_robin"
+    RANDOM = "random"
+
+
+class State(StrEnum):
+    ENABLED = "enabled"
+    DRAINING = "draining"
+    DISABLED = "disabled"
+    ABSENT = "absent"
+
+
+class PortRange(NamedTuple):
+    first: int
+    last: int
+
+    def __str__(self) -> str:
+        return str(self.first) if self.is_single else f"{self.first}-{self.last}"
+
+    @property
+    def is_single(self) -> bool:
+        return self.first == self.last
+
+    def covers(self, port: int) -> bool:
+        return self.first <= port <= self.last
+
+
+ALL_PORTS = PortRange(1, 65535)
+
+
+def describe_ports(ports: tuple[PortRange, ...]) -> str:
+    return "all" if ports == (ALL_PORTS,) else ", ".join(map(str, ports))
+
+
+class Endpoint(NamedTuple):
+    address: str
+    port: int
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    addresses: dict[Family, str]
+    port: int | None = None  # None keeps the port that the client asked for
+    weight: int = 1
+    priority: int = 1
+    state: State = State.ENABLED
+    managed: bool = True
+
+
+@dataclass(frozen=True)
+class Farm:
+    name: str
+    vips: tuple[str, ...]
+    ports: tuple[PortRange, ...]
+    protocols: tuple[str, ...]
+    topology: Topology
+    scheduler: Scheduler
+    hash_on: tuple[str, ...]
+    hash_seed: int
+    dscp: dict[str, int]
+    group: str
+    balancers: tuple[str, ...]
+    backends: tuple[Backend, ...]
+
+    @property
+    def variable(self) -> str:
+        return FARM_PREFIX + self.name
+
+    @cached_property
+    def families(self) -> tuple[Family, ...]:
+        return tuple(sorted({family_of(vip) for vip in self.vips}))
+
+    @cached_property
+    def members(self) -> tuple[Backend, ...]:
+        return tuple(backend for backend in self.backends if backend.state is not State.ABSENT)
+
+    def vips_of(self, family: Family) -> list[str]:
+        return [vip for vip in self.vips if family_of(vip) == family]
+
+    def members_of(self, family: Family) -> list[Backend]:
+        return [backend for backend in self.members if family in backend.addresses]
+
+    def ports_on(self, backend: Backend) -> tuple[PortRange, ...]:
+        return self.ports if backend.port is None else (PortRange(backend.port, backend.port),)
+
+    def captures(self, connection: Endpoint) -> bool:
+        """Whether a TCP connection to this address and port is balanced."""
+        return (
+            "tcp" in self.protocols
+            and connection.address in self.vips
+            and any(ports.covers(connection.port) for ports in self.ports)
+        )
+
+
+@dataclass(frozen=True)
+class Host:
+    """A balancer or a managed backend, with the settings that are not per farm."""
+
+    name: str
+    present: bool = True
+    addresses: tuple[str, ...] = ()
+    ssh: Endpoint | None = None
+    router: bool = False
+    probe_vips: bool = True
+    verify_replies: bool = True
+
+
+@dataclass(frozen=True)
+class Plan:
+    farms: tuple[Farm, ...]
+    hosts: dict[str, Host]
+    balancers: tuple[str, ...]
+    empty_groups: frozenset[str]
+    warnings: tuple[str, ...] = field(default=())
+
+    def served_by(self, balancer: str) -> list[Farm]:
+        return [farm for farm in self.farms if balancer in farm.balancers]
+
+    def backends_to_visit(self) -> list[str]:
+        """Those that need setting up, cleaning or checking. A snat backend needs nothing, not even a login."""
+        return sorted(
+            {
+                backend.name
+                for farm in self.farms
+                for backend in farm.backends
+                if backend.managed
+                and (
+                    farm.topology.replies_directly
+                    or (farm.topology.needs_gateway and farm.balancers and backend.state is not State.ABSENT)
+                )
+            }
+        )
+
+    def memberships(self, host: str) -> list[tuple[Farm, Backend]]:
+        """The served farms that send traffic to this managed host."""
+        return [
+            (farm, backend)
+            for farm in self.farms
+            if farm.balancers
+            for backend in farm.members
+            if backend.managed and backend.name == host
+        ]

@@ -1,0 +1,111 @@
+"""Holds the plan against what the balancers have reported, before anything changes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ...module_utils.host.survey import Survey
+from ..inventory.faults import Faults
+from ..inventory.soundness import check_own_backend, check_ssh
+from ..model import FARM_PREFIX, Endpoint, Farm, Plan, State, Topology
+from .holders import Holders
+from .memo import farms_in, set_up_backends
+
+
+def check_balancers(plan: Plan, surveys: Mapping[str, Survey], faults: Faults) -> None:
+    holders = Holders(plan, surveys)
+    for name, survey in surveys.items():
+        if not plan.hosts[name].present:
+            continue
+        _check_vanished_farms(plan, name, survey, faults)
+        if not survey["devices"]:
+            continue
+        own = {address for device in survey["devices"].values() for address in device["addresses"]}
+        for device in survey["devices"]:
+            if survey["devices"][device]["routed"] and (not device.isprintable() or set(device) & set("\"'\\*#")):
+                faults.add(name, f"nftables cannot name the interface {device!r}; rename it")
+        for farm in plan.served_by(name):
+            _check_login(farm, name, survey, own, faults)
+            _check_paths(farm, name, survey, own, faults)
+            _check_vips_are_free(farm, holders, faults)
+
+
+def backends_to_clean(plan: Plan, surveys: Mapping[str, Survey], faults: Faults) -> set[str]:
+    """Those set up for a farm that no longer needs it. One that merely left its group may still have connections."""
+    members = {
+        farm.name: {backend.name for backend in farm.backends}
+        for farm in plan.farms
+        if farm.topology.replies_directly and farm.balancers
+    }
+    to_clean = set()
+    for farm, host in {pair for survey in surveys.values() for pair in set_up_backends(survey)}:
+        if host in plan.hosts and (farm not in members or not plan.hosts[host].present):
+            to_clean.add(host)
+        elif host not in members.get(farm, ()):
+            faults.warn(
+                FARM_PREFIX + farm,
+                f"{host} left the farm without lb_state: absent and may still hold its VIP; "
+                "to clean it, run with that host in the inventory and in the farm's group, with lb_state: absent",
+            )
+    return to_clean
+
+
+def _check_vanished_farms(plan: Plan, balancer: str, survey: Survey, faults: Faults) -> None:
+    planned = {farm.name for farm in plan.farms}
+    for name, memo in farms_in(survey).items():
+        if name in planned:
+            continue
+        if memo["group"] in plan.empty_groups:
+            faults.add(
+                f"{FARM_PREFIX}{name}.group",
+                f"the farm runs on {balancer}, but its group {memo['group']!r} is now empty, which hides its "
+                "variables; add a host, or take the group out of the inventory to delete the farm",
+            )
+        else:
+            faults.warn(FARM_PREFIX + name, f"is no longer in the inventory, so this run deletes it from {balancer}")
+
+
+def _check_login(farm: Farm, balancer: str, survey: Survey, own: set[str], faults: Faults) -> None:
+    if not (login := survey["login"]):
+        return
+    check_ssh(farm, balancer, Endpoint(login["address"], login["port"]), faults)
+    if login["address"] in farm.vips and login["address"] not in own:
+        faults.add(
+            f"{farm.variable}.vips",
+            f"{login['address']} carries the SSH connection to {balancer}; set ansible_host to the host's own address",
+        )
+
+
+def _check_paths(farm: Farm, balancer: str, survey: Survey, own: set[str], faults: Faults) -> None:
+    for family in farm.families:
+        for backend in farm.members_of(family):
+            address = backend.addresses[family]
+            hop = survey["hops"].get(address)
+            if address in own:
+                check_own_backend(farm, backend.name, faults)
+            elif hop is None and backend.state is not State.DISABLED:
+                faults.add(
+                    f"{farm.variable}: address of {backend.name}",
+                    f"{balancer} has no route to {address}; add one, or correct the address",
+                )
+            elif hop and hop["gateway"] and farm.topology is Topology.DSR:
+                faults.add(
+                    f"{farm.variable}.topology",
+                    f"dsr needs its backends on the balancer's own links, but {balancer} reaches {backend.name} "
+                    f"({address}) through {hop['gateway']}; use l3dr",
+                )
+
+
+def _check_vips_are_free(farm: Farm, holders: Holders, faults: Faults) -> None:
+    for vip in farm.vips:
+        if holders.of(farm, vip):
+            continue
+        problem = f"the host with the MAC {holders.stranger(farm, vip)} already answers for {vip}"
+        if holders.may_be_a_peer(farm):
+            faults.warn(f"{farm.variable}.vips", f"{problem}; it is taken for a balancer that is not in this run")
+        else:
+            faults.add(
+                f"{farm.variable}.vips",
+                f"{problem}; take the address off that host, or, where the network answers for every address, "
+                f"set lb_probe_vips: false for {farm.balancers[0]}",
+            )

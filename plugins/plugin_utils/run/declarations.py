@@ -1,0 +1,75 @@
+"""Puts together what each host is told to be."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...module_utils.host.declared import Declared, Vip
+from ...module_utils.host.survey import Questions, Survey
+from ..layout.backend import BackendLayout, Duty
+from ..layout.balancer import BalancerLayout
+from ..layout.rendering import render
+from ..model import Plan
+from .holders import Holders
+from .journal import Journal
+from .memo import farms_in, remember_farm, remember_set_up
+
+
+def balancer_questions(plan: Plan, host: str) -> Questions:
+    farms = plan.served_by(host)
+    backends = {address for farm in farms for backend in farm.members for address in backend.addresses.values()}
+    first_for = {vip for farm in farms if farm.balancers[0] == host for vip in farm.vips}
+    return Questions(
+        destinations=sorted(backends.union(*(farm.vips for farm in farms))),
+        sources=[],
+        probes=sorted(first_for) if plan.hosts[host].probe_vips else [],
+    )
+
+
+def backend_questions(plan: Plan, host: str) -> Questions:
+    behind = [(farm, backend) for farm, backend in plan.memberships(host) if farm.topology.needs_gateway]
+    return Questions(
+        destinations=sorted(
+            {item for farm, _ in behind for name in farm.balancers for item in plan.hosts[name].addresses}
+        ),
+        sources=sorted({address for _, backend in behind for address in backend.addresses.values()}),
+        probes=[],
+    )
+
+
+def declare_balancer(journal: Journal, host: str) -> Declared:
+    plan, surveys = journal.plan, journal.surveys("balancer")
+    survey, farms = surveys[host], plan.served_by(host)
+    layout = BalancerLayout(plan.hosts[host], farms, survey)
+    holders = Holders(plan, surveys)
+    prepared, attempted, previous = journal.reached("prepared"), journal.reached("attempted"), farms_in(survey)
+    memos = {farm.name: remember_farm(farm, previous.get(farm.name), prepared, attempted) for farm in farms}
+    held = sorted({vip for farm in farms for vip in farm.vips if holders.of(farm, vip) == host})
+    hops = survey["hops"]
+    return Declared(
+        ruleset=render("balancer", layout),
+        pools=[pool.declare(memos[pool.farm.name]["unready"]) for pool in layout.pools],
+        routes=[sets for family in layout.routes.values() for sets in family],
+        vips=[
+            Vip(address=vip, device=hops[vip]["device"] if vip in hops else "lo", probe=plan.hosts[host].probe_vips)
+            for vip in held
+        ],
+        needs=layout.needs(),
+        devices=[ingress.device for ingress in layout.ingresses],
+        memo={"farms": memos, "set_up": remember_set_up(plan, host, survey, journal.reached("released"))},
+    )
+
+
+def declare_backend(duties: Sequence[Duty], survey: Survey) -> Declared | None:
+    if not duties:
+        return None
+    layout = BackendLayout(duties)
+    return Declared(
+        ruleset=render("backend", layout) if layout.rewrites else "",
+        pools=[],
+        routes=[],
+        vips=layout.vips(),
+        needs=layout.needs(survey),
+        devices=[],
+        memo={"duties": list(duties)},
+    )

@@ -1,0 +1,15 @@
+---
+- name: Survey the network
+  nftfarm.lb.backend_step:
+    step: survey
+  register: backend_survey
+
+- name: Install packages
+  ansible.builtin.import_role:
+    name: nftfarm.lb.packages
+  vars:
+    packages_missing: "{{ backend_survey.packages }}"
+
+- name: Add what the farms need
+  nftfarm.lb.backend_step:
+    step: prepare
