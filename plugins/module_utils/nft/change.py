@@ -10,8 +10,8 @@ from . import report
 from .diff import Step, compare, needs_elements
 from .kernel import Json, Kernel, NftError, TableId
 from .listing import element, read_table
-from .model import SET_KINDS, Ruleset, Table
-from .rehearsal import Rehearsal
+from .model import SET_KINDS, Item, Ruleset, Table
+from .rehearsal import Rehearsal, UnfaithfulError
 from .transaction import Transaction, prepare
 
 
@@ -65,21 +65,43 @@ def plan_change(
     The ruleset's tables are owned, and so are those in ``owned``, which are deleted if it lacks them. The elements of
     sets whose names match a pattern in ``unmanaged`` are never listed, compared or changed.
     """
+    wanted: dict[TableId, Table | None] = dict.fromkeys(owned)
+    wanted.update({table_id: _managed_part(table, unmanaged) for table_id, table in desired.tables.items()})
+    rehearsal = Rehearsal(desired)
+    try:
+        return _plan(kernel, wanted, rehearsal, set())
+    except UnfaithfulError as error:
+        # nft reads some `typeof` maps back from the kernel as another type (`th dport`, for one). A rule on such a
+        # map loads only in the batch that declares it, so the map is made again.
+        maps = {
+            declaration
+            for item in error.items
+            for key in item.uses
+            if (declaration := desired.tables[item.table].declarations.get(key)) and "typeof" in declaration.text
+        }
+        if not maps:
+            raise
+        return _plan(kernel, wanted, rehearsal, maps)
+
+
+def _plan(kernel: Kernel, wanted: dict[TableId, Table | None], rehearsal: Rehearsal, recreate: set[Item]) -> Change:
     existing = kernel.tables()
     tables: dict[TableId, _TableChange] = {}
-    emptied = set()
-    for table_id in sorted({*desired.tables, *owned}):
-        wanted = _managed_part(desired.tables[table_id], unmanaged) if table_id in desired.tables else None
-        live = _read_live(kernel, table_id, wanted) if table_id in existing else None
-        if steps := compare(live, wanted):
-            tables[table_id] = _TableChange(live, wanted, steps)
-        emptied |= {
-            (*table_id, step.item.name)
-            for step in steps
-            if wanted and step.verb == "add" and step.item.kind in SET_KINDS and step.item.name not in wanted.elements
-        }
-    all_steps = [step for table in tables.values() for step in table.steps]
-    return Change(emptied, tables, prepare(all_steps, Rehearsal(desired)))
+    for table_id, table in sorted(wanted.items()):
+        live = _read_live(kernel, table_id, table, recreate) if table_id in existing else None
+        if steps := compare(live, table, recreate):
+            tables[table_id] = _TableChange(live, table, steps)
+    emptied = {
+        (*table_id, step.item.name)
+        for table_id, change in tables.items()
+        for step in change.steps
+        if change.desired
+        and step.verb == "add"
+        and step.item.kind in SET_KINDS
+        and step.item.name not in change.desired.elements
+    }
+    steps = [step for change in tables.values() for step in change.steps]
+    return Change(emptied, tables, prepare(steps, rehearsal, one_batch=bool(recreate)))
 
 
 def _managed_part(table: Table, unmanaged: Sequence[str]) -> Table:
@@ -95,9 +117,9 @@ def _managed_part(table: Table, unmanaged: Sequence[str]) -> Table:
     return replace(table, elements=managed)
 
 
-def _read_live(kernel: Kernel, table_id: TableId, wanted: Table | None) -> Table:
+def _read_live(kernel: Kernel, table_id: TableId, wanted: Table | None, recreate: set[Item]) -> Table:
     live = read_table(kernel, table_id)
     for name in wanted.elements if wanted else ():
-        if wanted and needs_elements(live, wanted, name):
+        if wanted and needs_elements(live, wanted, name, recreate):
             live.elements[name] = [element(table_id, name, value) for value in kernel.elements(*table_id, name)]
     return live

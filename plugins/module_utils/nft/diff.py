@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
@@ -32,26 +32,27 @@ def is_dynamic(declaration: Item) -> bool:
     return bool(_flags(declaration) & {"dynamic", "timeout"})
 
 
-def needs_elements(live: Table, desired: Table, name: str) -> bool:
+def needs_elements(live: Table, desired: Table, name: str, recreate: Container[Item] = ()) -> bool:
     """Say whether the comparison must know the live elements of a desired set."""
     old, new = live.declarations.get(("set", name)), desired.declarations["set", name]
     if old is None:
         return False
-    if old.identity != new.identity:
+    if old.identity != new.identity or new in recreate:
         return is_dynamic(new) and _same_elements_fit(old, new)
     return not is_dynamic(new) or bool(desired.elements[name])
 
 
-def compare(live: Table | None, desired: Table | None) -> list[Step]:
+def compare(live: Table | None, desired: Table | None, recreate: Container[Item] = ()) -> list[Step]:
     """Return the steps, in an order that the kernel accepts.
 
     A set missing from ``desired.elements`` is unmanaged. ``live.elements`` holds the sets that `needs_elements` names.
+    The desired declarations in ``recreate`` are replaced even if they are unchanged.
     """
     if desired is None:
         return [Step("delete", live.header)] if live else []
     if live is None:
         return [Step("add", item) for item in desired.items()]
-    declarations = list(_declarations(live, desired))
+    declarations = list(_declarations(live, desired, recreate))
     gone = {step.item.key for step in declarations if step.verb == "delete"}
     contents = [Step("flush", live.declarations[key]) for key in sorted(gone) if key[0] == "chain"]
     for name, rules in desired.rules.items():
@@ -74,13 +75,13 @@ def _order(step: Step) -> int:
     return 2 if step.item.kind in SET_KINDS else 3
 
 
-def _declarations(live: Table, desired: Table) -> Iterator[Step]:
+def _declarations(live: Table, desired: Table, recreate: Container[Item]) -> Iterator[Step]:
     yield from (Step("delete", old) for key, old in live.declarations.items() if key not in desired.declarations)
     for key, new in desired.declarations.items():
         old = live.declarations.get(key)
         if old is None:
             yield Step("add", new)
-        elif _must_recreate(old, new, live, desired):
+        elif new in recreate or _must_recreate(old, new, live, desired):
             yield from (Step("delete", old), Step("add", new))
         elif old.identity != new.identity:
             yield Step("update", new, old=old)

@@ -22,6 +22,18 @@ from .namespace import in_sandbox
 Proofs = dict[Item, Item]
 
 
+class UnfaithfulError(NftError):
+    """No wording of these items loads as what the author wrote."""
+
+    def __init__(self, items: list[Item]) -> None:
+        item = items[0]
+        super().__init__(
+            f"this host's nft cannot load this {item.kind} ({' '.join(item.table)} {item.name}) again with the same "
+            f"meaning, so nothing was changed; write it another way:\n{item.text}"
+        )
+        self.items = items
+
+
 class Rehearsal:
     """Finds faithful wordings for the items of one ruleset, and remembers them."""
 
@@ -47,6 +59,27 @@ class Rehearsal:
             self._require_text([item for item in stage if item in wanted or item not in self._json])
         return {item: self._text[item] for item in items}
 
+    def in_one_batch(self, items: Iterable[Item]) -> Proofs:
+        """Return every item in nft syntax, to be sent in one batch with the declarations among them, or raise."""
+        items = list(items)
+        tables, declarations, contents = self._stages(items)
+        self._require_text(tables)
+        self._require_text(declarations)
+        self._prove(contents, as_json=False)
+        trial = {
+            item: self._text.get(item) or self._as_written(item, as_json=False) or item
+            for item in (*tables, *declarations, *contents)
+        }
+
+        def work(kernel: Kernel) -> set[Item]:
+            _send(kernel, list(trial.values()), as_json=False)
+            return _echoed(kernel, list(trial))
+
+        echoed = in_sandbox(self._ruleset.devices, work)
+        if unfaithful := [item for item in trial if item not in echoed]:
+            raise UnfaithfulError(unfaithful)
+        return {item: trial[item] for item in items}
+
     def _stages(self, items: list[Item]) -> list[list[Item]]:
         """Order items and what they need into tables, declarations and contents."""
         everything = list(dict.fromkeys([*self._context(items), *items]))
@@ -71,13 +104,8 @@ class Rehearsal:
 
     def _require_text(self, items: list[Item]) -> None:
         self._prove(items, as_json=False)
-        for item in items:
-            if item not in self._text:
-                raise NftError(
-                    f"this host's nft lists the following {item.kind} ({' '.join(item.table)} {item.name}) in a form "
-                    f"that does not load back with the same meaning, so nothing was changed; write it another way:\n"
-                    f"{item.text}"
-                )
+        if unfaithful := [item for item in items if item not in self._text]:
+            raise UnfaithfulError(unfaithful)
 
     def _prove(self, items: list[Item], *, as_json: bool) -> None:
         proofs = self._json if as_json else self._text
@@ -107,14 +135,7 @@ class Rehearsal:
             loaded = _accepted(
                 list(trial), lambda part: _send(kernel, [trial[i] for i in part], as_json=as_json), set()
             )
-            by_table = defaultdict(list)
-            for item in loaded:
-                by_table[item.table].append(item)
-            return {
-                item: trial[item]
-                for table, items in by_table.items()
-                for item in _faithful(items, read_table(kernel, table, with_elements=True))
-            }
+            return {item: trial[item] for item in _echoed(kernel, loaded)}
 
         return in_sandbox(self._ruleset.devices, work)
 
@@ -153,6 +174,17 @@ def _accepted(items: list[Item], send: Callable[[list[Item]], None], refused: se
 def _shape(item: Item) -> str:
     names = r'"[^"]*"|(?<=@)[\w/.-]+(?![\w,])|(?<=jump |goto )\S+|\b\d[\w.:]*'
     return f"{item.table} {item.kind} {item.name * (item.kind == 'element')} {re.sub(names, '', item.text)}"
+
+
+def _echoed(kernel: Kernel, sent: list[Item]) -> set[Item]:
+    by_table = defaultdict(list)
+    for item in sent:
+        by_table[item.table].append(item)
+    return {
+        item
+        for table, items in by_table.items()
+        for item in _faithful(items, read_table(kernel, table, with_elements=True))
+    }
 
 
 def _faithful(sent: list[Item], listed: Table) -> Iterator[Item]:

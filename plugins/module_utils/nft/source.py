@@ -15,11 +15,10 @@ from pathlib import Path
 from typing import Any
 
 from .kernel import Json, Kernel, NftError, TableId
-from .syntax import split
+from .syntax import TABLE_NAME, split
 
-_FAMILY = r"(?:(ip6|ip|inet|arp|bridge|netdev)\s+)?"
-_TABLE = re.compile(rf"(?:add\s+|create\s+)?table\s+{_FAMILY}(\S+?)\s*\{{(.*)\}}", re.DOTALL)
-_RULE = re.compile(rf"(?:add\s+)?rule\s+{_FAMILY}(\S+)\s+(\S+)\s+(.*)", re.DOTALL)
+_TABLE = re.compile(rf"(?:add\s+|create\s+)?table\s+{TABLE_NAME}\s*\{{(.*)\}}", re.DOTALL)
+_RULE = re.compile(rf"(?:add\s+)?rule\s+{TABLE_NAME}\s+(\S+)\s+(.*)", re.DOTALL)
 _BLOCK = re.compile(r"((?:ct\s+)?\w+)\s+(\S+?)\s*\{(.*)\}", re.DOTALL)
 _CHAIN_SETTING = re.compile(r"(type|policy|comment|flags|devices)\b")
 _VARIABLE = re.compile(r'"[^"]*"|^\s*(?:re)?define\s+(\w+)\s*=\s*(\{[^}]*\}|[^\n;]*)|\$(\w+)', re.MULTILINE)

@@ -6,7 +6,10 @@ import json
 import re
 from typing import Any
 
-_STATE = re.compile(r"(?<=packets )\d+ bytes \d+| used \d+ \w*bytes|(?<=last) used \w+| expires \w+")
+# A table as commands name it; without a family it is `ip`.
+TABLE_NAME = r"(?:(ip6|ip|inet|arp|bridge|netdev)\s+)?([\w/.-]+)"
+
+_STATE = re.compile(r'("[^"]*")|(packets \d+ bytes \d+)| used \d+ \w*bytes|(?<=last) used \w+| expires \w+')
 _DEVICES = re.compile(r' ?\bdevices = \{([^}]*)\}| device "?([^"\s]+)"?')
 _BARE = re.compile(r"[0-9a-f.:]*[.:][0-9a-f.:]*|0x[0-9a-f]+")
 
@@ -24,7 +27,7 @@ def split(text: str, separators: str) -> list[str]:
 
 def stateless(text: str) -> str:
     """Blank what traffic and time change: counts, used quota, expiry."""
-    return re.sub(rf'("[^"]*")|{_STATE.pattern}', lambda found: found[1] or ("0 bytes 0" * found[0][0].isdigit()), text)
+    return _STATE.sub(lambda found: found[1] or ("packets 0 bytes 0" if found[2] else ""), text)
 
 
 def devices(declaration: str) -> list[str]:

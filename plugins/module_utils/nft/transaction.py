@@ -60,7 +60,7 @@ class Transaction:
         return str(error)
 
 
-def prepare(steps: list[Step], rehearsal: Rehearsal) -> Transaction:
+def prepare(steps: list[Step], rehearsal: Rehearsal, *, one_batch: bool = False) -> Transaction:
     """Prove a wording for every step, and split off what must be sent in nft syntax."""
     # The kernel will not change a table's flags along with its base chains. No packet sees a dormant table, so one
     # that goes to sleep does so first and one that wakes does so last.
@@ -70,6 +70,8 @@ def prepare(steps: list[Step], rehearsal: Rehearsal) -> Transaction:
     steps = [step for step in steps if step not in flags]
 
     sent = _sent(steps)
+    if one_batch:
+        return Transaction(sleep, _reworded(steps, rehearsal.in_one_batch(sent)), False, wake)
     in_json = rehearsal.in_json(sent)
     inert = _inert([item for item in sent if item not in in_json], steps)
     if inert is None:
