@@ -30,5 +30,7 @@ scenario:
 
 verifier:
   name: testinfra
+  # The shared tests sort first, so they meet the hosts straight after the reboot.
+  directory: ../shared
   additional_files_or_dirs:
-    - ../../shared/test_*.py
+    - ${MOLECULE_SCENARIO_DIRECTORY}/tests/test_*.py
