@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from . import report
-from .kernel import TableId
+from .kernel import NftError, TableId
 from .model import Ruleset
 from .rehearsal import Rehearsal
 
@@ -47,7 +47,10 @@ def replacing(path: Path, text: str | None) -> Iterator[None]:
     The new content is on disk before the block starts, so a full or read-only disk fails before the kernel changes.
     """
     target = path.resolve()
-    descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    try:
+        descriptor, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    except OSError as error:
+        raise NftError(f"cannot write boot_file {path}: {error.strerror}") from error
     staged = Path(name)
     try:
         with os.fdopen(descriptor, "w", encoding="utf-8") as file:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable
 
-_RULE = re.compile(r"^[a-z6]+ \S+ \S+ (\d+)(?: \d+)?\n((?:  \[.*\n)*)", re.MULTILINE)
+_RULE = re.compile(r"^[a-z6]+ (\S+) \S+ (\d+)(?: \d+)?\n((?:  \[.*\n)*)", re.MULTILINE)
 # What differs between two loads of one rule: its state, and the numbers of its anonymous sets and chains.
 _INCIDENTAL = re.compile(r"pkts \d+ bytes \d+|consumed \d+|(?<=\[ last )\w+|__(set|map|chain)\d+")
 _INDEX_MATCH = re.compile(r"((?:meta load [io]if|fib .* oif) => reg \d+ \]\n  \[ cmp \w+ reg \d+) \w+")
@@ -19,9 +19,9 @@ _STEP = re.compile(rf"{_GUARD.pattern}|.+")
 _WITHOUT_EFFECT = re.compile(r"  \[ ((meta|payload|ct|exthdr|rt) load|cmp|range|bitwise|byteorder|lookup|hash|fib) ")
 
 
-def by_handle(dump: str) -> dict[int, str]:
-    """Cut the output of ``--debug=netlink`` into the instructions of each rule."""
-    return {int(handle): code for handle, code in _RULE.findall(dump)}
+def by_handle(dump: str, table: str) -> dict[int, str]:
+    """Cut the output of ``--debug=netlink`` into the instructions of each rule of one table."""
+    return {int(handle): code for owner, handle, code in _RULE.findall(dump) if owner == table}
 
 
 def meaning(code: str) -> Hashable:

@@ -37,7 +37,7 @@ def as_text(steps: Iterable[Step]) -> str:
         if item.kind == "element":
             deleting = step.verb == "delete"
             texts = (syntax.element_text(syntax.element_key(e.json)) if deleting else e.text for e in items)
-            command += " { " + ",\n\t".join(texts) + " }"
+            command += _braced(texts)
         elif item.kind == "rule" and step.verb == "delete":
             command += f" handle {item.handle}"
         elif item.kind == "rule":
@@ -58,9 +58,15 @@ def element_commands_as_text(commands: Iterable[Json]) -> str:
             raise NftError(f"`{verb} {kind}` cannot join a change; only commands on elements can")
         line = f"{verb} {kind} {body['family']} {body['table']} {body['name']}"
         if kind == "element":
-            line += " { " + ",\n\t".join(map(syntax.element_text, body["elem"])) + " }"
+            elements = body["elem"] if isinstance(body["elem"], list) else [body["elem"]]
+            line += _braced(map(syntax.element_text, elements))
         lines.append(line)
     return "\n".join(lines)
+
+
+def _braced(elements: Iterable[str]) -> str:
+    """Give each element a line, so that an error quotes only the one at fault."""
+    return " { " + ",\n\t".join(elements) + " }"
 
 
 def _verb(step: Step) -> str:

@@ -6,6 +6,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Container, Hashable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
@@ -18,18 +19,19 @@ class Step:
     """One operation: ``add``, ``update``, ``delete`` or ``flush``.
 
     An added rule goes before the live rule with the handle ``before``, or at the end. ``old`` is what an update
-    replaces.
+    replaces. A ``learnt`` element is not from the ruleset: it moves from a dynamic set to its successor.
     """
 
     verb: str
     item: Item
     before: int = 0
     old: Item | None = None
+    learnt: bool = False
 
 
 def is_dynamic(declaration: Item) -> bool:
     """Say whether traffic or other programs fill a set, so that undeclared elements are not drift."""
-    return bool(_flags(declaration) & {"dynamic", "timeout"})
+    return bool(syntax.flags(declaration.text) & {"dynamic", "timeout"})
 
 
 def needs_elements(live: Table, desired: Table, name: str, recreate: Container[Item] = ()) -> bool:
@@ -38,7 +40,7 @@ def needs_elements(live: Table, desired: Table, name: str, recreate: Container[I
     if old is None:
         return False
     if old.identity != new.identity or new in recreate:
-        return is_dynamic(new) and _same_elements_fit(old, new)
+        return not is_dynamic(new) or _same_elements_fit(old, new)
     return not is_dynamic(new) or bool(desired.elements[name])
 
 
@@ -91,7 +93,7 @@ def _must_recreate(old: Item, new: Item, live: Table, desired: Table) -> bool:
     if old.identity == new.identity:
         # The elements of a constant set are frozen while a rule uses it.
         return (
-            "constant" in _flags(new)
+            "constant" in syntax.flags(new.text)
             and new.name in desired.elements
             and _identities(live.elements[new.name]) != _identities(desired.elements[new.name])
         )
@@ -143,10 +145,11 @@ def _elements(declared: Item, live: list[Item], desired: list[Item], gone: set[K
     if declared.key in gone:
         learnt = [item for key, item in present.items() if key not in wanted and _can_stay(item, declared, gone)]
         room = declared.json.get("size", len(desired) + len(learnt)) - len(desired)
-        return [Step("add", item) for item in desired + learnt[:room]]
+        moved = [Step("add", _with_time_left(item), learnt=True) for item in learnt[: max(room, 0)]]
+        return [Step("add", item) for item in desired] + moved
     stale = {key for key, item in present.items() if _is_stale(item, wanted.get(key), declared, gone)}
     missing = [item for key, item in wanted.items() if key in stale or key not in present]
-    if (stale or missing) and "interval" in _flags(declared) and not is_dynamic(declared):
+    if (stale or missing) and "interval" in syntax.flags(declared.text) and not is_dynamic(declared):
         # nft merges and splits the ranges of one batch against its cache, wrongly on 1.0.6. Refilling is exact.
         refill = [
             item if key in stale or key not in present else _with_state(item, present[key])
@@ -156,6 +159,14 @@ def _elements(declared: Item, live: list[Item], desired: list[Item], gone: set[K
     return [Step("delete", item) for key, item in present.items() if key in stale] + [
         Step("add", item) for item in missing
     ]
+
+
+def _with_time_left(element: Item) -> Item:
+    """Make the time left an element's own timeout, as the kernel refuses more than the new set's default."""
+    value = deepcopy(element.json)
+    if "expires" in (options := syntax.element_options(value)):
+        options.setdefault("timeout", max(options["expires"], 1))
+    return replace(element, json=value, text=syntax.element_text(value))
 
 
 def _is_stale(live: Item, wanted: Item | None, declared: Item, gone: set[Key]) -> bool:
@@ -174,14 +185,9 @@ def _can_stay(undeclared: Item, declared: Item, gone: set[Key]) -> bool:
 
 
 def _same_elements_fit(old: Item, new: Item) -> bool:
-    return _flags(old) == _flags(new) and all(
+    return syntax.flags(old.text) == syntax.flags(new.text) and all(
         old.json.get(part) == new.json.get(part) for part in ("type", "map", "stmt")
     )
-
-
-def _flags(declaration: Item) -> set[str]:
-    found = re.search(r"^flags (.*)", declaration.text, re.MULTILINE)
-    return set(re.findall(r"\w+", found[1])) if found else set()
 
 
 def _key(element: Item) -> str:

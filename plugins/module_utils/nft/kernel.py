@@ -42,7 +42,7 @@ class Kernel:
         failure = None
         for kind in ("map", "set"):
             try:
-                return list(self._query(_document([{"list": {kind: target}}]))[-1][kind].get("elem", []))
+                return list(self._query([{"list": {kind: target}}])[-1][kind].get("elem", []))
             except NftError as error:
                 failure = error
         raise NftError(f"cannot list set or map {name} of table {family} {table}: {failure}")
@@ -66,18 +66,37 @@ class Kernel:
         if status:
             raise NftError(_message(error).replace(f"{path}:", "line "))
 
-    def listing(self, table: TableId, *, with_elements: bool) -> tuple[list[Json], str]:
-        """List a table in JSON, and as netlink instructions followed by nft syntax with handles."""
-        command = f"list table {table[0]} {table[1]}"
+    def listing(self, table: TableId, *, with_elements: bool) -> tuple[list[Json], str, str]:
+        """List a table three ways: JSON, nft syntax with handles, and the netlink instructions of its rules."""
+        family, name = table
         terse = not with_elements
-        if terse:
-            # nft 1.0.6 fetches elements despite terse, except for `list ruleset`. In one batch with `list table` the
-            # cache is both terse and filtered to that table, so the other family's ruleset is read as empty.
-            command = f"list ruleset {'bridge' if table[0] == 'arp' else 'arp'}\n{command}"
-        return self._query(command, terse=terse), self._call(command, terse=terse, annotated=True)
+        # nft 1.0.6 fetches elements despite terse, except for `list ruleset`. In one batch with a narrower command
+        # the cache is both terse and filtered to one table, so the other family's ruleset is read as empty.
+        other = "bridge" if family == "arp" else "arp"
+        prefix = [{"list": {"ruleset": {"family": other}}}] * terse
+        try:
+            command = f"list ruleset {other}\n" * terse + f"list table {family} {name}"
+            output = self._call(command, terse=terse, annotated=True)
+        except NftError:
+            # After `list`, a name such as `limits` or `maps` is read as a keyword.
+            output = self._call(f"list ruleset {family}", terse=terse, annotated=True)
+        instructions, found, rest = f"\n{output}".partition(f"\ntable {family} {name} {{")
+        if not found:
+            raise NftError(f"table {family} {name} was deleted while it was read")
+        text = rest.partition("\n}\n")[0] + "\n"
 
-    def _query(self, command: str, *, terse: bool = False) -> list[Json]:
-        last_answer = self._call(command, as_json=True, terse=terse).rstrip("\n").rpartition("\n")[2]
+        header = {"table": {"family": family, "name": name}}
+        if not re.search(r"^\tflags ", text, re.MULTILINE):
+            return self._query([*prefix, {"list": header}], terse=terse), text, instructions + "\n"
+        # Older libraries free a table's flags before they print them as JSON, so it is listed piece by piece.
+        entries: list[Json] = [header]
+        for kind, piece in re.findall(r"^\t(\S.*) (\S+) \{ # handle \d+$", text, re.MULTILINE):
+            target = {"family": family, "table": name, "name": piece}
+            entries += self._query([*prefix, {"list": {kind: target}}], terse=terse)
+        return entries, text, instructions + "\n"
+
+    def _query(self, commands: Sequence[Json], *, terse: bool = False) -> list[Json]:
+        last_answer = self._call(_document(commands), as_json=True, terse=terse).rstrip("\n").rpartition("\n")[2]
         return list(json.loads(last_answer)["nftables"])
 
     def _call(self, command: str, **options: bool) -> str:

@@ -16,12 +16,12 @@ from .kernel import Json, Kernel, NftError, TableId
 from .model import SET_KINDS, Item, Table
 
 _BLOCK = re.compile(r"^\t\S[^\n]* \{ # handle (\d+)\n(.*?)^\t\}$", re.MULTILINE | re.DOTALL)
-_CHAIN_SETTINGS = re.compile(r'(?:\t\t(?:comment "[^"]*"|type .*)\n)*')
+_CHAIN_SETTINGS = re.compile(r'((?:\t\t(?:comment "[^"]*"|type .*)\n)*)')
 _HANDLE = re.compile(r" # handle (\d+)$", re.MULTILINE)
 _ELEMENTS = re.compile(r"^\t\telements = \{(.*)\}\n", re.MULTILINE | re.DOTALL)
 _TABLE_SETTINGS = re.compile(r'.*\n((?:\t(?:comment "[^"]*"|flags .*)\n)*)')
 _JSON_STATE = re.compile(
-    r'"counter": \{"bytes": \d+, "packets": \d+\}|, "used": \d+, "used_unit": "\w+"|"expires": \d+, '
+    r'"counter": \{"bytes": \d+, "packets": \d+\}|"used": \d+, "used_unit": "\w+", |"expires": \d+, '
     r'|"last": (?:null|\{"used": \d+\})|packets \d+ bytes \d+'
 )
 _ATTEMPTS = 3
@@ -57,9 +57,8 @@ def declaration(kind: str, table: TableId, body: Json, text: str) -> Item:
     return Item(kind, table, body["name"], body, text, (json.dumps(settings, sort_keys=True), lines))
 
 
-def _parse(table_id: TableId, entries: list[Json], annotated: str, *, with_elements: bool) -> Table:
-    dump, _, text = f"\n{annotated}".partition("\ntable ")
-    instructions = bytecode.by_handle(dump + "\n")
+def _parse(table_id: TableId, entries: list[Json], text: str, dump: str, *, with_elements: bool) -> Table:
+    instructions = bytecode.by_handle(dump, table_id[1])
     blocks = {int(handle): body for handle, body in _BLOCK.findall(text)}
     listed = [(kind, body) for entry in entries for kind, body in entry.items() if kind != "metainfo"]
     rules = {body["handle"]: body for kind, body in listed if kind == "rule"}
@@ -73,9 +72,8 @@ def _parse(table_id: TableId, entries: list[Json], annotated: str, *, with_eleme
             raise _TableChangedError
         name, block = body["name"], blocks[body["handle"]]
         if kind == "chain":
-            end = _CHAIN_SETTINGS.match(block).end()  # type: ignore[union-attr]  # it matches the empty string
-            table.rules[name] = list(_rules(table_id, name, block[end:], rules, instructions))
-            block = block[:end]
+            _, block, contents = _CHAIN_SETTINGS.split(block, maxsplit=1)
+            table.rules[name] = list(_rules(table_id, name, contents, rules, instructions))
         elif kind in SET_KINDS and with_elements:
             table.elements[name] = _elements(table_id, body, block)
             block = _ELEMENTS.sub("", block)
@@ -114,16 +112,14 @@ def _elements(table: TableId, body: Json, block: str) -> list[Item]:
     if len(texts) != len(values):
         return [element(table, body["name"], value) for value in values]
     return [
-        element(table, body["name"], _unexpired(value), re.sub(r" expires \w+", "", text))
+        element(table, body["name"], _unexpired(value), syntax.timeless(text))
         for value, text in zip(values, texts)  # noqa: B905 - hosts may run Python 3.9
     ]
 
 
 def _unexpired(value: Any) -> Any:
     """Drop the time left, which in a sandbox only says how long the listing took."""
-    key = value[0] if isinstance(value, list) else value
-    if isinstance(key, dict) and "elem" in key:
-        key["elem"].pop("expires", None)
+    syntax.element_options(value).pop("expires", None)
     return value
 
 

@@ -198,10 +198,15 @@ def _faithful(sent: list[Item], listed: Table) -> Iterator[Item]:
             echo = elements.get((item.name, item.identity))
         else:
             echo = listed.header if item.kind == "table" else listed.declarations.get(item.key)
-        # The text also covers what the identity leaves out: comments, and parts of elements that JSON drops.
-        if echo and echo.identity == item.identity and _comparable(echo) == _comparable(item):
+        if echo and echo.identity == item.identity and _reads_alike(item, echo):
             yield item
 
 
-def _comparable(item: Item) -> str:
-    return syntax.stateless(item.text if item.kind in CONTENT_KINDS else syntax.with_devices(item.text, []))
+def _reads_alike(item: Item, echo: Item) -> bool:
+    """Compare what identities leave out: comments, counts that are carried over, parts of elements that JSON drops."""
+    if item.kind == "element":
+        # A live element's text was spelt from its JSON.
+        return item.text in (echo.text, syntax.element_text(echo.json))
+    if item.kind == "rule":
+        return syntax.timeless(item.text) == syntax.timeless(echo.text)
+    return syntax.with_devices(item.text, []) == syntax.with_devices(echo.text, [])

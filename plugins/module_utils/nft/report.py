@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from . import syntax
 from .diff import Step
-from .model import CONTENT_KINDS, Item, Key, Table
+from .model import SET_KINDS, Item, Key, Table
 
 
 def render(items: Iterable[Item]) -> str:
@@ -35,25 +35,18 @@ def difference(live: Table | None, desired: Table | None, steps: list[Step]) -> 
     if live is None or desired is None:
         before, after = (render(table.items()) if table else "" for table in (live, desired))
     else:
-        untouched_learnt = _untouched(live, steps)
-        before = render(item for item in _side(live, desired, touched) if item not in untouched_learnt)
+        staying = _staying(live, steps)
+        before = render(item for item in _side(live, desired, touched) if item not in staying)
         after = render(_side(desired, live, touched))
     return syntax.stateless(before), syntax.stateless(after)
 
 
-def _untouched(live: Table, steps: list[Step]) -> set[Item]:
+def _staying(live: Table, steps: list[Step]) -> set[Item]:
     """Return the live elements that stay: in a dynamic set those include undeclared ones."""
     removed = {step.item for step in steps if step.verb == "delete"}
-    cleared = {
-        step.item.key for step in steps if step.verb in ("delete", "flush") and step.item.kind not in CONTENT_KINDS
-    }
-    carried = {step.item for step in steps if step.verb == "add"}
-    return {
-        item
-        for elements in live.elements.values()
-        for item in elements
-        if item in carried or (item not in removed and item.key not in cleared)
-    }
+    cleared = {step.item.key for step in steps if step.verb in ("delete", "flush") and step.item.kind in SET_KINDS}
+    cleared -= {step.item.key for step in steps if step.learnt}
+    return {item for item in live.items() if item.kind == "element" and item not in removed and item.key not in cleared}
 
 
 def _side(table: Table, other: Table, touched: list[Key]) -> Iterator[Item]:

@@ -15,7 +15,7 @@ from .source import Source
 
 # Far from any index that a rule could give as a number.
 _FIRST_STAND_IN_INDEX = 1 << 24
-_DEVICE_NAME = re.compile(r"(?=.*[A-Za-z])[\w.@-]{1,15}", re.ASCII)
+_DEVICE_NAME = re.compile(r"(?!all$|default$)(?=.*[A-Za-z])[\w.@-]{1,15}", re.ASCII)
 
 
 def compile_ruleset(
@@ -40,8 +40,7 @@ def compile_ruleset(
     tables = in_sandbox(devices, load)
     absent: dict[str, Item] = {}
     for table in tables.values():
-        if re.search(r"^flags .*\bowner\b", table.header.text, re.MULTILINE):
-            raise NftError(f"table {' '.join(table.header.table)}: `flags owner` would tie it to this process")
+        _check_flags(table.header, written)
         if aliases:
             absent.update(_leave_out(table, aliases))
     if absent and not skip_absent_devices:
@@ -82,6 +81,16 @@ def _load(source: Source, kernel: Kernel) -> None:
         if bad:
             raise NftError(f"command {bad}: {error}\n{json.dumps(source.commands[good])[:1000]}") from error
         raise
+
+
+def _check_flags(header: Item, source: Source) -> None:
+    name = " ".join(header.table)
+    if "owner" in syntax.flags(header.text):
+        raise NftError(f"table {name}: `flags owner` would tie it to this process, and end it with the run")
+    if source.json_table_flags(header.table) and not syntax.flags(header.text):
+        raise NftError(
+            f"table {name}: this host's nft ignores a table's flags in JSON; write the ruleset in nft syntax"
+        )
 
 
 def _leave_out(table: Table, aliases: dict[str, str]) -> dict[str, Item]:

@@ -73,6 +73,11 @@ class Source:
         """Return what the author seems to have written for a declaration, without its rules or elements."""
         return next(iter(self._written[table, kind, name]), None)
 
+    def json_table_flags(self, table: TableId) -> bool:
+        """Say whether a JSON source gives a table any flags."""
+        bodies = (command.get("add", command).get("table", {}) for command in self.commands)
+        return any(body.get("flags") for body in bodies if (body.get("family"), body.get("name")) == table)
+
     @cached_property
     def _expanded(self) -> str:
         variables: dict[str, str] = {}

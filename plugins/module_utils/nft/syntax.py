@@ -9,7 +9,8 @@ from typing import Any
 # A table as commands name it; without a family it is `ip`.
 TABLE_NAME = r"(?:(ip6|ip|inet|arp|bridge|netdev)\s+)?([\w/.-]+)"
 
-_STATE = re.compile(r'("[^"]*")|(packets \d+ bytes \d+)| used \d+ \w*bytes|(?<=last) used \w+| expires \w+')
+_STATE = re.compile(r'("[^"]*")|(packets \d+ bytes \d+)| used \d+ \w*bytes')
+_TIME = re.compile(r'("[^"]*")|(?<=last) used \w+| expires \w+')
 _DEVICES = re.compile(r' ?\bdevices = \{([^}]*)\}| device "?([^"\s]+)"?')
 _BARE = re.compile(r"[0-9a-f.:]*[.:][0-9a-f.:]*|0x[0-9a-f]+")
 
@@ -27,7 +28,18 @@ def split(text: str, separators: str) -> list[str]:
 
 def stateless(text: str) -> str:
     """Blank what traffic and time change: counts, used quota, expiry."""
-    return _STATE.sub(lambda found: found[1] or ("packets 0 bytes 0" if found[2] else ""), text)
+    return _STATE.sub(lambda found: found[1] or ("packets 0 bytes 0" if found[2] else ""), timeless(text))
+
+
+def timeless(text: str) -> str:
+    """Blank what time alone changes."""
+    return _TIME.sub(lambda found: found[1] or "", text)
+
+
+def flags(declaration: str) -> set[str]:
+    """Return the flags of a table or set. JSON on nft 1.0.6 omits some."""
+    found = re.search(r"^flags (.*)", declaration, re.MULTILINE)
+    return set(re.findall(r"\w+", found[1])) if found else set()
 
 
 def devices(declaration: str) -> list[str]:
@@ -46,10 +58,15 @@ def uncommented(declaration: str) -> str:
     return re.sub(r'^comment "[^"]*"\n?', "", declaration, flags=re.MULTILINE).strip()
 
 
-def element_key(element: Any) -> Any:
-    """Return the key of a JSON element, without its value, timeout, comment or counter."""
+def element_options(element: Any) -> dict[str, Any]:
+    """Return the part of a JSON element that holds its timeout, comment and counter beside its key, ``val``."""
     key = element[0] if isinstance(element, list) else element
-    return key["elem"]["val"] if isinstance(key, dict) and "elem" in key else key
+    options: dict[str, Any] = key["elem"] if isinstance(key, dict) and "elem" in key else {"val": key}
+    return options
+
+
+def element_key(element: Any) -> Any:
+    return element_options(element)["val"]
 
 
 def element_text(element: Any) -> str:

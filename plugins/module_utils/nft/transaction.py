@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from . import commands
+from . import commands, syntax
 from .diff import Step
 from .kernel import Json, Kernel, NftError, TableId
 from .model import CONTENT_KINDS, Item, Key
@@ -65,7 +65,7 @@ def prepare(steps: list[Step], rehearsal: Rehearsal, *, one_batch: bool = False)
     # The kernel will not change a table's flags along with its base chains. No packet sees a dormant table, so one
     # that goes to sleep does so first and one that wakes does so last.
     flags = [step for step in steps if (step.verb, step.item.kind) == ("update", "table")]
-    sleep = [step for step in flags if "dormant" in step.item.text]
+    sleep = [step for step in flags if "dormant" in syntax.flags(step.item.text)]
     wake = [step for step in flags if step not in sleep]
     steps = [step for step in steps if step not in flags]
 
@@ -82,7 +82,7 @@ def prepare(steps: list[Step], rehearsal: Rehearsal, *, one_batch: bool = False)
 
 
 def _sent(steps: list[Step]) -> list[Item]:
-    return [step.item for step in steps if step.verb in ("add", "update")]
+    return [step.item for step in steps if step.verb in ("add", "update") and not step.learnt]
 
 
 def _reworded(steps: list[Step], proofs: Proofs) -> list[Step]:
