@@ -12,7 +12,7 @@ from ansible_collections.nftfarm.lb.plugins.module_utils.nft.kernel import NftEr
 from ansible_collections.nftfarm.lb.plugins.module_utils.nft.sandbox import compile_ruleset
 
 DEVICES = """table netdev t {
-    set uplinks { type iface_index; elements = { "eth0" } }
+    set uplinks { type iface_index; elements = { "eth0", "eth2" } }
     chain out { iifname "eth1" counter; fwd ip to 10.0.0.1 device "eth1"; iif eth1 drop; fwd to "eth0"; }
     chain in0 { type filter hook ingress device "eth0" priority 0; goto out; }
     chain in1 { type filter hook ingress device eth1 priority 0; goto out; }
@@ -47,7 +47,7 @@ def test_a_missing_device_is_named(host):
 
 
 def test_the_parts_for_a_missing_device_are_loaded_once_it_appears(host):
-    assert compile_ruleset(DEVICES, skip_absent_devices=True).absent_devices == {"eth1"}
+    assert compile_ruleset(DEVICES, skip_absent_devices=True).absent_devices == {"eth1", "eth2"}
     host.apply(DEVICES, skip_absent_devices=True)
     listing = host.listing()
     assert [line.split(" counter")[0].strip() for line in listing.splitlines() if "eth1" in line] == ['iifname "eth1"']

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import socket
+from functools import partial
 
 from . import syntax
 from .kernel import Json, Kernel, NftError, TableId
@@ -15,6 +16,7 @@ from .source import Source
 
 # Far from any index that a rule could give as a number.
 _FIRST_STAND_IN_INDEX = 1 << 24
+_UNKNOWN_DEVICE = re.compile(r":(\d+)-(\d+): Error: Interface does not exist\n(.*)")
 _DEVICE_NAME = re.compile(r"(?!all$|default$)(?=.*[A-Za-z])[\w.@-]{1,15}", re.ASCII)
 
 
@@ -27,17 +29,20 @@ def compile_ruleset(
     it are left out instead.
     """
     written = Source(source, include_dir)
-    devices, missing = _stand_ins(written)
-    # Renamed after the load, a stand-in shows up in exactly the rules that hold its index, not in `iifname` matches.
-    aliases = {f"absent~{number}~": name for number, name in enumerate(missing)}
-
-    def load(kernel: Kernel) -> dict[TableId, Table]:
-        _load(written, kernel)
-        for alias, name in aliases.items():
-            rename_device(name, alias)
-        return {table: read_table(kernel, table, with_elements=True) for table in sorted(kernel.tables())}
-
-    tables = in_sandbox(devices, load)
+    expected = written.device_words()
+    while True:
+        devices, missing = _stand_ins(written, expected)
+        # Renamed after the load, a stand-in shows in exactly the rules that hold its index, not in `iifname` matches.
+        aliases = {f"absent~{number}~": name for number, name in enumerate(missing)}
+        try:
+            tables = in_sandbox(devices, partial(_load_and_list, written, aliases))
+            break
+        except NftError as error:
+            # Devices also stand where no keyword gives them away, such as among the elements of a set.
+            named = _unknown_devices(str(error))
+            if named <= expected:
+                raise
+            expected |= named
     absent: dict[str, Item] = {}
     for table in tables.values():
         _check_flags(table.header, written)
@@ -55,14 +60,24 @@ def compile_ruleset(
     return Ruleset(tables, written, frozenset(absent), present)
 
 
-def _stand_ins(source: Source) -> tuple[dict[str, int], list[str]]:
+def _stand_ins(source: Source, expected: set[str]) -> tuple[dict[str, int], list[str]]:
     """Choose the stand-ins and their indexes, and say which of them the host lacks."""
     host = {name: index for index, name in socket.if_nameindex()}
-    expected = source.device_words()
     missing = sorted(word for word in expected - host.keys() if _DEVICE_NAME.fullmatch(word))
     names = sorted(host.keys() & source.words()) + missing
     by_number = {name: index for name, index in host.items() if str(index) in expected}
     return {name: _FIRST_STAND_IN_INDEX + number for number, name in enumerate(names)} | by_number, missing
+
+
+def _unknown_devices(message: str) -> set[str]:
+    return {line[int(start) - 1 : int(end)].strip('"') for start, end, line in _UNKNOWN_DEVICE.findall(message)}
+
+
+def _load_and_list(source: Source, aliases: dict[str, str], kernel: Kernel) -> dict[TableId, Table]:
+    _load(source, kernel)
+    for alias, name in aliases.items():
+        rename_device(name, alias)
+    return {table: read_table(kernel, table, with_elements=True) for table in sorted(kernel.tables())}
 
 
 def _load(source: Source, kernel: Kernel) -> None:
