@@ -17,6 +17,7 @@ build_ignore:
   - .*
   - ansible.cfg
   - bench
+  - benchmark
   - collections
   - demo
   - lab

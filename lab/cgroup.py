@@ -36,6 +36,11 @@ class Cgroup:
         """Tell whether every process has ended."""
         return not self.path.exists() or "populated 0" in (self.path / "cgroup.events").read_text()
 
+    def cpu_seconds(self) -> float:
+        """Tell the CPU time that the group's processes have used, ended ones included."""
+        statistics = dict(line.split() for line in (self.path / "cpu.stat").read_text().splitlines())
+        return int(statistics["usage_usec"]) / 1e6
+
     def delete(self) -> None:
         """Kill the group's processes and remove it, if it exists."""
         if self.path.exists():

@@ -38,6 +38,8 @@ class Host:
     sysctls: Mapping[str, int | str] = field(default_factory=dict)
     # Whether the echo server runs.
     serves: bool = False
+    # Further Debian packages of a container.
+    packages: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

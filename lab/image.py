@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from lab.description import System
@@ -39,10 +40,10 @@ _COMMON = [
 _NO_MIRROR = 'find "$1/etc/apt" -type f \\( -name "*.list" -o -name "*.sources" \\) ! -name lab.list -delete'
 
 
-def root_for(system: System, release: str) -> Path:
-    """Give the root of such a system, and build it if the cache lacks it."""
+def root_for(system: System, release: str, extra: Sequence[str] = ()) -> Path:
+    """Give the root of such a system with these extra packages, and build it if the cache lacks it."""
     fresh = system is System.FRESH
-    packages = _BASE if fresh else [*_BASE, *_PRODUCT, *_TOOLS]
+    packages = [*_BASE, *([] if fresh else [*_PRODUCT, *_TOOLS]), *extra]
     hooks = [*_COMMON, *(_LOCAL_REPOSITORY if fresh else []), _NO_MIRROR]
     recipe = ["--variant=apt", f"--include={','.join(packages)}", *(f"--customize-hook={hook}" for hook in hooks)]
     root = CACHE / f"{release}-{system}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"

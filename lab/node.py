@@ -55,6 +55,10 @@ class Node:
         """Run a shell command on the host. A bare host shares the machine's files."""
         return run([*self.prefix, "sh", "-c", command], stdin=stdin, check=check)
 
+    def cpu_seconds(self) -> float:
+        """Tell the CPU time of a container's units and logins since it booted. What run() starts is not among them."""
+        return self._cgroup.cpu_seconds()
+
     def install(self) -> None:
         """Prepare the host's disk."""
         self._directory.mkdir(parents=True)
@@ -62,7 +66,7 @@ class Node:
             files = self._ssh.host_files()
             files |= {f"opt/echo/{source.name}": source.read_text() for source in _ECHO.glob("*.py")}
             files[f"etc/systemd/system/{_ECHO_UNIT}"] = _ECHO_UNIT_TEXT
-            root = image.root_for(System(self._host.system), self._description.release)
+            root = image.root_for(System(self._host.system), self._description.release, self._host.packages)
             self._container.install(root, files, [_ECHO_UNIT] if self._host.serves else [])
 
     def start(self) -> None:

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Set-up that ./demo and ./test share. They source it from the top of the checkout.
+# Set-up that ./demo, ./test and ./benchmark share. They source it from the top of the checkout.
 
 LAB_PACKAGES=(
     apt-utils ca-certificates ethtool iproute2 mmdebstrap mount openssh-client python3-venv systemd-container

@@ -29,12 +29,19 @@ class Run:
         """The number of changed tasks of each host in the recap."""
         return {host: int(count) for host, count in _RECAP.findall(self.output)}
 
+    @property
+    def prose(self) -> str:
+        """The output on one line, since Ansible wraps messages where it likes."""
+        return " ".join(self.output.split())
+
 
 class Site:
     """The playbook, a lab, and the inventory that describes that lab."""
 
-    def __init__(self, lab: Lab, directory: Path) -> None:
+    def __init__(self, lab: Lab, directory: Path, project: Path = CHECKOUT, *, playbook: str = "site.yml") -> None:
         self._lab = lab
+        self._project = project
+        self._playbook = playbook
         self._directory = directory
         # Whether a run may have left the hosts different from what the inventory on disk says.
         self.diverged = False
@@ -52,23 +59,25 @@ class Site:
                 inventory.save(Path(scratch))
             run = self._play(["--inventory", scratch if inventory else str(self._directory), *arguments], show=show)
         if check and run.returncode:
-            raise LabError(f"site.yml exited with {run.returncode}\n{run.output}")
+            raise LabError(f"{self._playbook} exited with {run.returncode}\n{run.output}")
         return run
 
     def _play(self, arguments: list[str], *, show: bool) -> Run:
         settings = {
-            "ANSIBLE_CONFIG": str(CHECKOUT / "ansible.cfg"),
+            "ANSIBLE_CONFIG": str(self._project / "ansible.cfg"),
+            # Molecule's own setting would lead every project to the checkout's collection.
+            "ANSIBLE_COLLECTIONS_PATH": str(self._project / "collections"),
             "ANSIBLE_HOME": str(self._lab.directory / "ansible"),
             # Ansible refuses to start in a locale that is missing or not UTF-8.
             "LC_ALL": "C.UTF-8",
         }
         if not show:
             settings |= {"ANSIBLE_NOCOLOR": "true", "ANSIBLE_FORCE_COLOR": "false"}
-        playbook = Path(sys.executable).with_name("ansible-playbook")
+        program = Path(sys.executable).with_name("ansible-playbook")
         # In the controller's namespace, Ansible and its workers end with the lab.
         result = subprocess.run(
-            ["nsenter", f"--net={self._lab.controller.path}", playbook, "site.yml", *arguments],
-            cwd=CHECKOUT,
+            ["nsenter", f"--net={self._lab.controller.path}", program, self._playbook, *arguments],
+            cwd=self._project,
             env=os.environ | self._lab.environment | settings,
             stdin=subprocess.DEVNULL,
             stdout=None if show else subprocess.PIPE,

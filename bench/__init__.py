@@ -1,0 +1,1 @@
+"""The benchmark: what ./benchmark runs. docs/performance.md gives the method."""
