@@ -72,4 +72,5 @@ def _options(line: str) -> dict[str, str]:
 
 def _flow(entry: dict[str, str]) -> Flow:
     port, backend_port = (int(entry[key]) if key in entry else None for key in ("--dport", "--reply-port-src"))
-    return Flow(entry["-p"], entry["-d"], port, entry["-r"], backend_port)
+    # conntrack saves a translated destination as the option that would translate it again.
+    return Flow(entry["-p"], entry["-d"], port, entry.get("-g") or entry["-r"], backend_port)
