@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -100,14 +101,23 @@ def _overlaps(uses: Iterable[_Use]) -> Iterator[tuple[_Use, _Use, str]]:
         by_address[use.address, use.protocol].append(use)
     reported = set()
     for group in by_address.values():
-        # Keeping only the widest use of each topology finds every clashing use without comparing all pairs.
-        widest: dict[Topology, _Use] = {}
-        for use in sorted(group, key=lambda use: use.ports):
-            for earlier in widest.values():
-                pair = frozenset({(earlier.farm.name, earlier.vip), (use.farm.name, use.vip)})
-                if use.ports.first <= earlier.ports.last and len(pair) == 2 and pair not in reported:
-                    reported.add(pair)
-                    shared = PortRange(use.ports.first, min(use.ports.last, earlier.ports.last))
-                    yield earlier, use, f"{use.address} {use.protocol} port {shared}"
-            if use.ports.last >= widest.get(use.farm.topology, use).ports.last:
-                widest[use.farm.topology] = use
+        for earlier, use in _overlapping_pairs(group):
+            pair = frozenset({(earlier.farm.name, earlier.vip), (use.farm.name, use.vip)})
+            if len(pair) == 2 and pair not in reported:
+                reported.add(pair)
+                shared = PortRange(use.ports.first, min(use.ports.last, earlier.ports.last))
+                yield earlier, use, f"{use.address} {use.protocol} port {shared}"
+
+
+def _overlapping_pairs(uses: list[_Use]) -> Iterator[tuple[_Use, _Use]]:
+    """Within a topology only pairs with its widest use, since a thousand dnat farms may share a backend's port."""
+    open_uses: dict[Topology, list[_Use]] = defaultdict(list)
+    for use in sorted(uses, key=lambda use: use.ports):
+        for topology, by_end in open_uses.items():
+            del by_end[: bisect_left(by_end, use.ports.first, key=_last_port)]
+            yield from ((earlier, use) for earlier in (by_end[-1:] if topology is use.farm.topology else by_end))
+        insort(open_uses[use.farm.topology], use, key=_last_port)
+
+
+def _last_port(use: _Use) -> int:
+    return use.ports.last
