@@ -19,7 +19,6 @@ from lab.site import Site
 
 # Real-time work shuts everything else out of its CPU, and the kernel throttles it if it never rests.
 _REST_SECONDS = 0.005
-_PASSES = 2
 
 
 class Series(NamedTuple):
@@ -41,9 +40,9 @@ def measure(wanted: Collection[Series], rounds: int) -> dict[Series, list[float]
             progress("Opening flows and checking where they arrive")
             targets = dict.fromkeys((series.balancer, series.farms) for series in wanted)
             opened = {target: Flows(testbed, wire, *target).open() for target in targets}
-            streams = {series: opened[series.balancer, series.farms][series.direction] for series in wanted}
-            progress(f"Measuring {len(streams)} series in {rounds} rounds")
-            return _take_rounds(wire, streams, meters, rounds)
+            passes = {series: _passes(opened[series.balancer, series.farms], series.direction) for series in wanted}
+            progress(f"Measuring {len(passes)} series in {rounds} rounds")
+            return _take_rounds(wire, passes, meters, rounds)
 
 
 def _configure(testbed: Testbed) -> None:
@@ -58,21 +57,27 @@ def _configure(testbed: Testbed) -> None:
     Site(testbed.lab, product.write_inventory(testbed, ours)).run()
 
 
+def _passes(streams: Mapping[str, Stream], direction: str) -> list[Stream]:
+    """Only the last pass counts. The one before it warms the caches, as steady traffic would."""
+    # Without requests, nftlb's stateless DNAT forgets its clients.
+    reminder = [streams["requests"]] if direction == "replies" else []
+    return [*reminder, streams[direction], streams[direction]]
+
+
 def _take_rounds(
-    wire: Wire, streams: Mapping[Series, Stream], meters: Mapping[Balancer, Meter], rounds: int
+    wire: Wire, passes: Mapping[Series, list[Stream]], meters: Mapping[Balancer, Meter], rounds: int
 ) -> dict[Series, list[float]]:
-    samples: dict[Series, list[float]] = {series: [] for series in streams}
+    samples: dict[Series, list[float]] = {series: [] for series in passes}
     due = wire.counts()
     for _ in range(rounds):
-        for series in random.sample(list(streams), len(streams)):
-            stream, meter = streams[series], meters[series.balancer]
-            # Only the last pass counts: the one before it warms the caches, as steady traffic would.
-            for _ in range(_PASSES):
+        for series in random.sample(list(passes), len(passes)):
+            meter = meters[series.balancer]
+            for stream in passes[series]:
                 start = meter.nanoseconds()
                 wire.send(stream.frames)
-                spent = meter.nanoseconds() - start
+                spent = (meter.nanoseconds() - start) / len(stream.frames)
                 due += stream.arrivals
-            samples[series].append(spent / len(stream.frames))
+            samples[series].append(spent)
             time.sleep(_REST_SECONDS)
     _require_all_arrived(due, wire.counts())
     return samples
