@@ -57,14 +57,21 @@ class Keeper:
         expected = {table for table in TABLES[self._side] if "table {} {} ".format(*table) in self._declared["ruleset"]}
         return bool(self._kernel and expected - self._kernel.tables())
 
+    def outdated(self) -> bool:
+        """A run that leaves a VIP for us to take changes nothing in the network, so no event tells of it."""
+        return self._written_at() != self._declared_at
+
     def report(self, conditions: set[str]) -> None:
         """Log a condition when it begins, not for as long as it lasts."""
         for condition in sorted(conditions - self._said):
             log.warning("%s", condition)
         self._said = conditions
 
+    def _written_at(self) -> int:
+        return store.declared_path(self._side).stat().st_mtime_ns
+
     def _current(self) -> Declared:
-        written_at = store.declared_path(self._side).stat().st_mtime_ns
+        written_at = self._written_at()
         if written_at != self._declared_at:
             self._declared = store.read_declared(self._side) or nothing_declared()
             self._declared_at = written_at
@@ -103,7 +110,7 @@ def _keep_balancer() -> None:
     failed = False
     while True:
         try:
-            if _drained(events) or failed or keeper.waiting or keeper.tables_lost():
+            if _drained(events) or failed or keeper.waiting or keeper.outdated() or keeper.tables_lost():
                 started = time.monotonic()
                 keeper.reconcile(Depth.NETWORK)
                 failed = False
