@@ -1,6 +1,8 @@
 """Traffic from any lab host, through sockets that this process opens in the host's namespace."""
 
+import os
 import secrets
+import select
 import socket
 import struct
 import threading
@@ -20,6 +22,7 @@ _SOCKETS = {
     "sctp": (socket.SOCK_RAW, socket.IPPROTO_SCTP),
     "other": (socket.SOCK_RAW, OTHER_PROTOCOL),
 }
+_PINGS = {4: (socket.AF_INET, socket.IPPROTO_ICMP, 8), 6: (socket.AF_INET6, socket.IPPROTO_ICMPV6, 128)}
 
 
 class Flow:
@@ -110,6 +113,15 @@ class Client:
     def ask_from(self, source_ports: Iterable[int], address: str, port: int, protocol: str = "tcp") -> list[Answer]:
         """Make one request from each source port. Ports below 32768 never clash with the kernel's choices."""
         return [self.ask(address, port, protocol, source_port=source_port) for source_port in source_ports]
+
+    def pings(self, address: str) -> bool:
+        """Tell whether the address answers an ICMP echo request."""
+        family, protocol, request = _PINGS[family_of(address)]
+        # Unlike a raw socket, this kind has the kernel fill in the checksum and pick out the reply.
+        self.node.namespace.set_sysctls({"net.ipv4.ping_group_range": f"{os.getgid()} {os.getgid()}"})
+        with self.node.namespace.socket(family, socket.SOCK_DGRAM, protocol) as sock:
+            sock.sendto(struct.pack("!B7x", request), (address, 0))
+            return bool(select.select([sock], [], [], self.timeout)[0])
 
     @contextmanager
     def hold(self, count: int, address: str, port: int, protocol: str = "tcp") -> Iterator[list[Flow]]:

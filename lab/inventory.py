@@ -1,6 +1,7 @@
 """An inventory in memory, for tests that run the playbook on a variation of it."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -24,6 +25,10 @@ class Inventory:
         """Read the directory."""
         group_vars = {path.stem: yaml.safe_load(path.read_text()) for path in sorted(directory.glob("group_vars/*"))}
         return cls(yaml.safe_load((directory / "hosts.yml").read_text()), group_vars)
+
+    def copy(self) -> Self:
+        """Give one that can be changed without changing this."""
+        return deepcopy(self)
 
     def save(self, directory: Path) -> None:
         """Write the directory, keeping the order of hosts and keys."""

@@ -4,30 +4,75 @@ import ipaddress
 import select
 import socket
 import struct
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from lab.description import Interface
 from lab.node import Node
 
+_ETH_P_ALL = 0x0003
 _ETH_P_ARP = 0x0806
 _ETH_P_IPV6 = 0x86DD
-_ARP_REQUEST, _ARP_REPLY = 1, 2
+_ARP_REQUEST = 1
 _SOLICITATION, _ADVERTISEMENT = 135, 136
 _IPV6_HEADER = 40
+_WATCH_INTERVAL = 0.005
+
+
+class Claim(NamedTuple):
+    """A packet that teaches its hearers where an address is."""
+
+    address: str
+    mac: str
 
 
 def who_has(node: Node, address: str, *, interface: int = 0, wait: float = 0.2) -> set[str]:
     """Ask once, on the host's interface of this index, and give the MAC of everyone who answers in time."""
-    leg, target = node.interfaces[interface], ipaddress.ip_address(address)
-    ethertype = _ETH_P_ARP if target.version == 4 else _ETH_P_IPV6
-    with node.namespace.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as sock:
-        sock.bind((leg.name, ethertype))
-        if target.version == 4:
-            sock.sendto(_arp_request(leg, target.packed), (leg.name, ethertype, 0, 0, b"\xff" * 6))
-        else:
-            _solicit(node, leg, target.packed)
-        return {mac for packet, mac in _listen(sock, wait) if _claims(packet, target.packed)}
+    leg = node.interfaces[interface]
+    with _tap(node, leg) as tap:
+        _ask(node, leg, tap, address)
+        return {claim.mac for claim in _listen(tap, wait, [address])}
+
+
+@contextmanager
+def watch(node: Node, addresses: Collection[str], *, seconds: float = 180) -> Iterator[list[Claim]]:
+    """Keep asking during the block, at most for this long, and list in order every claim to these addresses."""
+    leg, done = node.interfaces[0], threading.Event()
+    claims: list[Claim] = []
+    deadline = time.monotonic() + seconds
+
+    def work(tap: socket.socket) -> None:
+        while not done.is_set() and time.monotonic() < deadline:
+            for address in addresses:
+                _ask(node, leg, tap, address)
+            claims.extend(_listen(tap, _WATCH_INTERVAL, addresses))
+
+    with _tap(node, leg) as tap, ThreadPoolExecutor(1) as pool:
+        worker = pool.submit(work, tap)
+        try:
+            yield claims
+        finally:
+            done.set()
+            worker.result()
+
+
+@contextmanager
+def _tap(node: Node, leg: Interface) -> Iterator[socket.socket]:
+    with node.namespace.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as tap:
+        tap.bind((leg.name, _ETH_P_ALL))
+        yield tap
+
+
+def _ask(node: Node, leg: Interface, tap: socket.socket, address: str) -> None:
+    target = ipaddress.ip_address(address)
+    if target.version == 4:
+        tap.sendto(_arp_request(leg, target.packed), (leg.name, _ETH_P_ARP, 0, 0, b"\xff" * 6))
+    else:
+        _solicit(node, leg, target.packed)
 
 
 def _mac(leg: Interface) -> bytes:
@@ -48,15 +93,20 @@ def _solicit(node: Node, leg: Interface, target: bytes) -> None:
         sock.sendto(struct.pack("!B7x16sBB6s", _SOLICITATION, target, 1, 1, _mac(leg)), (str(group), 0))
 
 
-def _listen(sock: socket.socket, wait: float) -> Iterator[tuple[bytes, str]]:
+def _listen(tap: socket.socket, wait: float, addresses: Collection[str]) -> Iterator[Claim]:
+    asked = {ipaddress.ip_address(address).packed: address for address in addresses}
     deadline = time.monotonic() + wait
-    while (left := deadline - time.monotonic()) > 0 and select.select([sock], [], [], left)[0]:
-        packet, sender = sock.recvfrom(128)
-        yield packet, sender[4].hex(":")
+    while (left := deadline - time.monotonic()) > 0 and select.select([tap], [], [], left)[0]:
+        packet, (_, ethertype, direction, _, sender) = tap.recvfrom(128)
+        if direction != socket.PACKET_OUTGOING and (claimed := _claimed(ethertype, packet)) in asked:
+            yield Claim(asked[claimed], sender.hex(":"))
 
 
-def _claims(packet: bytes, target: bytes) -> bool:
-    if len(target) == 4:
-        return packet[7] == _ARP_REPLY and packet[14:18] == target
+def _claimed(ethertype: int, packet: bytes) -> bytes:
+    """Questions count too: whoever hears one learns its sender's address."""
+    if ethertype == _ETH_P_ARP:
+        return packet[14:18]
+    if ethertype != _ETH_P_IPV6 or packet[6] != socket.IPPROTO_ICMPV6:
+        return b""
     message = packet[_IPV6_HEADER:]
-    return packet[6] == socket.IPPROTO_ICMPV6 and message[8:24] == target and message[0] == _ADVERTISEMENT
+    return {_SOLICITATION: packet[8:24], _ADVERTISEMENT: message[8:24]}.get(message[0], b"")
