@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..module_utils.host.sockets import Listener
 from ..module_utils.host.survey import Survey
 from ..plugin_utils.action import Result, StepAction
 from ..plugin_utils.inventory.faults import Faults
@@ -47,11 +48,36 @@ class ActionModule(StepAction):
             + ", ".join(sorted(behind.intersection(duty["balancers"])))
             for duty in kept
         )
-        return self._converge(kept) if kept != left else {}
+        kept += self._still_connected([duty for duty in left if duty not in kept])
+        return self._converge([duty for duty in left if duty in kept]) if len(kept) < len(left) else {}
 
     def _settle(self) -> Result:
         """Drops it without waiting for the balancers, whose order is then the playbook's business."""
-        return self._converge([]) if self._leftovers() else {}
+        left = self._leftovers()
+        kept = self._still_connected(left)
+        return self._converge(kept) if kept != left else {}
+
+    def _still_connected(self, duties: list[Duty]) -> list[Duty]:
+        """A backend that leaves a farm keeps its connections, and so needs its VIP until they have closed."""
+        plan = self.journal.plan
+        serving = {(farm.name, str(farm.topology), vip) for farm in plan.farms if farm.balancers for vip in farm.vips}
+        current = {(duty["farm"], duty["vip"]) for duty in duties_of(plan, self.host)}
+        left = [
+            duty
+            for duty in duties
+            if (duty["farm"], duty["topology"], duty["vip"]) in serving and (duty["farm"], duty["vip"]) not in current
+        ]
+        if not left or not plan.hosts[self.host].present:
+            return []
+        listeners = [Listener(address=duty["address" if duty["tag"] else "vip"], ports=duty["ports"]) for duty in left]
+        counts = self.survey_host("backend", backend_questions(plan, self.host, listeners))["connections"]
+        self.warn(
+            f"{FARM_PREFIX}{duty['farm']}: {self.host} keeps {duty['vip']} for {count} open connections; "
+            "run again once they have closed"
+            for duty, count in zip(left, counts, strict=True)
+            if count
+        )
+        return [duty for duty, count in zip(left, counts, strict=True) if count]
 
     def _checked_survey(self) -> Survey:
         plan, faults = self.journal.plan, Faults()

@@ -21,8 +21,11 @@ class ActionModule(StepAction):
         if self.host not in plan.balancers:
             raise RefusedError([f"{self.host}: the role balancer is for hosts of the group {BALANCERS}; add it there"])
         survey = self.survey_host("balancer", balancer_questions(plan, self.host))
-        tracks = any(farm.topology.tracks_connections for farm in plan.served_by(self.host))
-        needed = {"iproute2", "nftables", "python3-nftables", *(["conntrack"] if tracks else [])}
+        farms, needed = plan.served_by(self.host), {"iproute2", "nftables", "python3-nftables"}
+        if any(farm.topology.tracks_connections for farm in farms):
+            needed.add("conntrack")
+        if any(check["type"] == "dns" for farm in farms for check in farm.checks):
+            needed.add("python3-dnspython")
         return {"packages": sorted(needed.intersection(survey["missing_packages"])) if self._present else []}
 
     def _apply(self) -> Result:

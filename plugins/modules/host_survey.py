@@ -26,15 +26,18 @@ import json
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.binding import reach_binding
 from ..module_utils.host.errors import HostError
 from ..module_utils.host.survey import survey
+from ..module_utils.nft.kernel import NftError
 
 
 def main() -> None:
     module = AnsibleModule({"request": {"type": "str", "required": True}}, supports_check_mode=True)
+    reach_binding()
     try:
         found = survey(**json.loads(module.params["request"]))
-    except (HostError, OSError) as error:
+    except (HostError, NftError, OSError) as error:
         module.fail_json(msg=str(error))
     module.exit_json(changed=False, report=json.dumps({"survey": found}))
 

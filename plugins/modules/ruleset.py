@@ -130,15 +130,11 @@ absent_devices:
   sample: [wg0]
 """
 
-from importlib.util import find_spec
-
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.common.respawn import has_respawned, probe_interpreters_for_module, respawn_module
 
+from ..module_utils.binding import reach_binding
 from ..module_utils.nft.kernel import NftError
 from ..module_utils.nft.task import Task
-
-SYSTEM_PYTHONS = ["/usr/bin/python3", "/usr/libexec/platform-python"]
 
 
 def main() -> None:
@@ -156,13 +152,7 @@ def main() -> None:
         supports_check_mode=True,
     )
     task = Task(**module.params)
-    has_binding = find_spec("nftables") is not None
-    if (
-        not has_binding
-        and not has_respawned()
-        and (python := probe_interpreters_for_module(SYSTEM_PYTHONS, "nftables"))
-    ):
-        respawn_module(python)
+    has_binding = reach_binding()
     try:
         if module.check_mode and not has_binding:
             module.warn("python3-nftables is not installed, so the ruleset was neither validated nor compared")

@@ -13,7 +13,7 @@ from ansible import constants
 from ansible.plugins.action import ActionBase
 
 from ..module_utils.host.declared import Declared, Side
-from ..module_utils.host.installation import UNITS
+from ..module_utils.host.installation import AGENT_UNIT
 from ..module_utils.host.survey import Questions, Survey
 from .inventory.faults import RefusedError
 from .layout.rendering import COLLECTION
@@ -65,8 +65,9 @@ class StepAction(ActionBase):  # type: ignore[misc]
         return survey
 
     def converge_host(self, side: Side, declared: Declared | None) -> Result:
-        unit = (COLLECTION / "roles" / side / "files" / UNITS[side]).read_text(encoding="utf-8")
-        return self._call("host_converge", side=side, declared=declared, unit=unit, program=_program())
+        return self._call(
+            "host_converge", side=side, declared=declared, files=_files(side, declared) if declared else {}
+        )
 
     def _call(self, module: str, **arguments: object) -> Result:
         # Sent as one opaque text: checking a large structure as module arguments takes seconds.
@@ -81,9 +82,11 @@ class StepAction(ActionBase):  # type: ignore[misc]
         return result
 
 
-def _program() -> dict[str, str]:
-    """The code that modules run on a host is also what its unit runs."""
+def _files(side: Side, declared: Declared) -> dict[str, str]:
+    """The role's units and command, and their program: the same code that the modules run on a host."""
     source = COLLECTION / "plugins" / "module_utils"
-    return {
-        f"nftfarm/{path.relative_to(source)}": path.read_text(encoding="utf-8") for path in sorted(source.rglob("*.py"))
-    }
+    paths = {f"nftfarm/{path.relative_to(source)}": path for path in source.glob("*/*.py")}
+    paths |= {path.name: path for path in (COLLECTION / "roles" / side / "files").glob("nftfarm*")}
+    if not declared["agent"]:
+        paths.pop(AGENT_UNIT, None)
+    return {name: path.read_text(encoding="utf-8") for name, path in paths.items()}

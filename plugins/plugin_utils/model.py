@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from ..module_utils.host.declared import Family, family_of
+from ..module_utils.host.declared import Check, Family, family_of
 
 FARM_PREFIX = "lb_farm_"
 BALANCERS = "balancers"
@@ -17,6 +17,7 @@ OTHER_PROTOCOLS = "other"
 HASH_FIELDS = ("src_addr", "src_port", "dst_addr", "dst_port", "src_mac", "dst_mac")
 # The code points that RFC 2474 leaves for local use.
 LOCAL_DSCP = tuple(range(3, 64, 4))
+DEFAULT_MAX_PINS = 2**20
 
 
 class Topology(StrEnum):
@@ -90,6 +91,15 @@ class Backend:
     priority: int = 1
     state: State = State.ENABLED
     managed: bool = True
+    fallback: bool = False
+
+
+@dataclass(frozen=True)
+class Persistence:
+    by: tuple[str, ...]
+    prefixes: dict[Family, int | None]  # None is the whole address
+    timeout: float
+    pins: dict[str, str]  # a prefix of clients: a backend's name
 
 
 @dataclass(frozen=True)
@@ -106,6 +116,13 @@ class Farm:
     group: str
     balancers: tuple[str, ...]
     backends: tuple[Backend, ...]
+    min_healthy: tuple[int, int]  # a count and a percentage
+    rejects_when_empty: bool
+    cut_when_down: bool
+    idle_timeout: float
+    udp_grace: float
+    checks: tuple[Check, ...] = ()
+    persistence: Persistence | None = None
 
     @property
     def variable(self) -> str:
@@ -118,6 +135,10 @@ class Farm:
     @cached_property
     def members(self) -> tuple[Backend, ...]:
         return tuple(backend for backend in self.backends if backend.state is not State.ABSENT)
+
+    @property
+    def has_one_port(self) -> bool:
+        return len(self.ports) == 1 and self.ports[0].is_single
 
     def vips_of(self, family: Family) -> list[str]:
         return [vip for vip in self.vips if family_of(vip) == family]
@@ -148,6 +169,10 @@ class Host:
     router: bool = False
     probe_vips: bool = True
     verify_replies: bool = True
+    agent: bool = True
+    metrics: bool = False
+    metrics_listen: Endpoint | None = None
+    max_pins: int = DEFAULT_MAX_PINS
 
 
 @dataclass(frozen=True)

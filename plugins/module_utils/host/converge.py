@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 
 from ..nft.kernel import Kernel, NftError
 from . import network, store
-from .declared import Declared, Side, nothing_declared
+from .declared import Declared, Side, member_key, nothing_declared
 from .errors import HostError
-from .flows import cut_stale_flows
-from .installation import Installation
+from .installation import AGENT_UNIT, Installation, remove_directories_if_unused
+from .live import Live, Verdict, checks_digest, probed_members
+from .policy import decide, verdict_on
 from .reconciler import Reconciliation
 
-_HANDOVER_SECONDS = 5
+_VIP_SECONDS = 5
+_FIRST_ROUND_SECONDS = 60
 
 
 @dataclass
@@ -31,63 +32,106 @@ class Outcome:
 class Run:
     side: Side
     declared: Declared | None  # None takes this side off the host
-    unit: str
-    program: Mapping[str, str]
+    files: Mapping[str, str]
     check: bool
     diff: bool
 
     def converge(self) -> Outcome:
-        installation = Installation(self.side, self.unit if self.declared else None, self.program)
-        if not self.check:
-            installation.stop_if_unwanted()
-        try:
-            with nullcontext() if self.check else store.locked():
-                outcome, awaited = self._reconcile()
-        except BaseException:
-            store.remove_state_directory_if_empty()
-            raise
+        installation = Installation(self.side, self.files)
+        if self.check:
+            outcome, _ = self._reconcile()
+        else:
+            installation.stop_unwanted()
+            try:
+                with store.locked():
+                    outcome, awaited_vips = self._reconcile()
+            except BaseException:
+                remove_directories_if_unused()
+                raise
+            installation.apply()
+            if self.declared and self.declared["agent"]:
+                outcome.warnings += _await_vips(awaited_vips) + _await_verdicts(self.declared)
+            else:
+                outcome.warnings += [f"{mac} answers for {vip}; run again" for vip, mac in awaited_vips.items()]
         outcome.changed |= installation.changed
         outcome.after += installation.describe()
-        if not self.check:
-            installation.apply()
-            outcome.warnings += _await_vips(awaited)
         return outcome
 
     def _reconcile(self) -> tuple[Outcome, dict[str, str]]:
-        stored = store.read_declared_if_whole(self.side)
+        stored = store.read_declared(self.side)
         previous, wanted = stored or nothing_declared(), self.declared or nothing_declared()
         uses_nft = bool(wanted["ruleset"] or previous["ruleset"] or self.side == "balancer")
         kernel = Kernel() if uses_nft and find_spec("nftables") else None
         if wanted["ruleset"] and not kernel and not self.check:
             raise HostError("the Python binding of nftables is missing; install the package python3-nftables")
-        reconciliation = Reconciliation(self.side, wanted, kernel)
+        live = Live.read()
+        if self.check:
+            _assume_newcomers_pass(wanted, live)
+        reconciliation = Reconciliation(self.side, wanted, kernel, live, previous["pools"])
         outcome = Outcome(reconciliation.changed or stored != self.declared)
         if self.diff:
             outcome.before, outcome.after = reconciliation.diff()
             outcome.after = ("" if kernel else wanted["ruleset"]) + outcome.after
         outcome.warnings += [f"{device} is missing" for device in reconciliation.absent_devices]
         if not self.check:
-            self._commit(reconciliation, stored, kernel)
-            cut_stale_flows(previous["pools"], wanted["pools"])
+            self._commit(reconciliation, stored, kernel, live)
+            outcome.warnings += store.declaration(self.side).write(self.declared)
+            if self.side == "balancer":
+                live.drop_lapsed_overrides(wanted["pools"])
+                outcome.warnings += live.write_overrides()
+            reconciliation.tidy_up()
         return outcome, reconciliation.vips.answered_by
 
-    def _commit(self, reconciliation: Reconciliation, stored: Declared | None, kernel: Kernel | None) -> None:
+    def _commit(
+        self, reconciliation: Reconciliation, stored: Declared | None, kernel: Kernel | None, live: Live
+    ) -> None:
+        if stored == self.declared:
+            reconciliation.apply()
+            return
         text = store.serialise(self.declared) if self.declared else None
-        unchanged = stored is not None and stored == self.declared
-        with nullcontext() if unchanged else store.replacing(store.declared_path(self.side), text):
+        with store.replacing(store.declaration(self.side).copies[0], text):
             try:
                 reconciliation.apply()
             except (HostError, NftError, OSError):
-                if not unchanged:
-                    Reconciliation(self.side, stored or nothing_declared(), kernel).apply()
+                tried = self.declared["pools"] if self.declared else []
+                Reconciliation(self.side, stored or nothing_declared(), kernel, live, tried).apply()
                 raise
 
 
+def _assume_newcomers_pass(declared: Declared, live: Live) -> None:
+    """So that a dry run shows the pools that a real one would end with."""
+    for pool in declared["pools"]:
+        passed = Verdict(up=True, reason="", since=0, answered=True, checks=checks_digest(pool))
+        for member in live.awaiting_verdict(pool):
+            live.note_verdict(pool, member_key(member), passed)
+
+
 def _await_vips(answered_by: dict[str, str]) -> list[str]:
-    """Another balancer of this run is giving them up, and the service takes each as it falls free."""
-    deadline = time.monotonic() + _HANDOVER_SECONDS
+    """Another balancer of this run is giving them up, and the agent takes each as it falls free."""
+    deadline = time.monotonic() + _VIP_SECONDS
     while answered_by and time.monotonic() < deadline:
         time.sleep(0.2)
         present = {address for link in network.links().values() for address in link.addresses}
         answered_by = {vip: mac for vip, mac in answered_by.items() if vip not in present}
     return [f"{mac} still answers for {vip}; this host takes it when that stops" for vip, mac in answered_by.items()]
+
+
+def _await_verdicts(declared: Declared) -> list[str]:
+    """The agent stores a verdict only once it is in the kernel."""
+    pools = declared["pools"]
+    slowest = max((check["timeout"] or 0 for pool in pools for check in pool["checks"]), default=0)
+    deadline = time.monotonic() + _FIRST_ROUND_SECONDS + 2 * slowest
+    while any(map((live := Live.read()).awaiting_verdict, pools)):
+        if time.monotonic() > deadline:
+            raise HostError(f"the agent has not finished its first checks; see journalctl -u {AGENT_UNIT}")
+        time.sleep(0.05 + len(pools) / 5000)
+    warnings = []
+    for pool in pools:
+        warnings += [
+            f"farm {pool['farm']}: {member['name']} ({member['address']}) is down: {verdict['reason']}"
+            for member in probed_members(pool)
+            if member["state"] == "enabled" and (verdict := verdict_on(pool, member, live)) and not verdict["up"]
+        ]
+        if not decide(pool, live, ()).weights:
+            warnings.append(f"farm {pool['farm']}: no backend serves {', '.join(pool['vips'])}")
+    return warnings if len(warnings) <= 20 else [*warnings[:20], f"and {len(warnings) - 20} more; see nftfarm status"]

@@ -8,8 +8,9 @@ Family = Literal["ip", "ip6"]
 Side = Literal["balancer", "backend"]
 
 FAMILY_NAMES: dict[Family, str] = {"ip": "IPv4", "ip6": "IPv6"}
+TABLE = "nftfarm"
 TABLES: dict[Side, tuple[tuple[str, str], ...]] = {
-    "balancer": (("netdev", "nftfarm"), ("inet", "nftfarm")),
+    "balancer": (("netdev", TABLE), ("inet", TABLE)),
     "backend": (("inet", "nftfarm_backend"),),
 }
 
@@ -24,24 +25,78 @@ class Member(TypedDict):
     port: int | None
     weight: int
     priority: int
-    state: str
+    state: str  # "absent" is a backend that has left, and is kept for its connections
     ready: bool  # false while a run has yet to prepare it
+    fallback: bool
+    number: int  # stands for it in pins
     value: Any  # what its buckets map to, in libnftables JSON
+    probes: dict[str, int]  # by VIP, the packet priority that sends a check along that VIP's path
+
+
+class Check(TypedDict):
+    type: str
+    address: str | None
+    port: int | None  # None is the port that the backend serves the farm on
+    through_vip: bool
+    interval: float | None  # None leaves it to the agent
+    timeout: float | None
+    rise: int
+    fall: int
+    options: dict[str, Any]  # those of its type
+
+
+class Hashing(TypedDict):
+    fields: list[str]
+    prefix: int | None  # of the client's address
+    seed: int
+
+
+class Persistence(TypedDict):
+    fields: list[str]
+    prefix: int | None
+    clients: str  # the map of client pins
+    fixed: dict[str, int]  # prefix: backend number
 
 
 class Pool(TypedDict):
     """One address family of one farm."""
 
     farm: str
+    family: Family
     topology: str
+    scheduler: str
     vips: list[str]
     protocols: list[str]
     ports: list[list[int]]
-    table: str  # the family of the table that holds the map
-    map: str
+    table: str  # the family of the table that holds the maps
+    map: str  # the bucket map, and the beginning of the other maps' names
+    # plain: a change just rewrites buckets. handover: moved buckets pin their flows. sticky: every flow is pinned.
+    mode: Literal["plain", "handover", "sticky"]
     buckets: int
-    hashed: bool
+    table_size: int  # less than `buckets` once a pool has shrunk, since merging buckets would lose flows
+    hashing: Hashing | None
+    persistence: Persistence | None
     members: list[Member]
+    checks: list[Check]
+    min_healthy: list[int]  # a count and a percentage
+    cut_when_down: bool
+    idle_timeout: float
+    udp_grace: float
+    udp_idle: float  # how long the pin of a silent datagram flow lasts
+    metered: bool
+
+
+def pool_id(pool: Pool) -> str:
+    return f"{pool['farm']}/{pool['family']}"
+
+
+def member_key(member: Member) -> str:
+    """A backend is where its packets go, so renaming a host moves no flow."""
+    return backend_key(member["address"], member["port"])
+
+
+def backend_key(address: str, port: int | None) -> str:
+    return f"{address} {port or 0}"
 
 
 class Vip(TypedDict):
@@ -66,6 +121,10 @@ class Need(TypedDict):
     device: str
 
 
+class Agent(TypedDict):
+    metrics: list[Any]  # the address and port to listen on, if any
+
+
 class Declared(TypedDict):
     ruleset: str
     pools: list[Pool]
@@ -73,8 +132,10 @@ class Declared(TypedDict):
     vips: list[Vip]
     needs: list[Need]
     devices: list[str]  # those that the ruleset names
+    agent: Agent | None
+    most_pins: int
     memo: dict[str, Any]  # kept for the controller's next run; the host does not read it
 
 
 def nothing_declared() -> Declared:
-    return Declared(ruleset="", pools=[], routes=[], vips=[], needs=[], devices=[], memo={})
+    return Declared(ruleset="", pools=[], routes=[], vips=[], needs=[], devices=[], agent=None, most_pins=0, memo={})

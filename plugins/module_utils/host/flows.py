@@ -1,76 +1,141 @@
-"""Cuts the tracked connections that a change has made unwelcome, and no others."""
+"""The flows that the kernel knows: conntrack's entries, and the pins of stateless farms."""
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
+from ..nft.kernel import Kernel, NftError
 from .commands import run
-from .declared import Pool, family_of
+from .declared import TABLE, Family, Pool, backend_key, member_key, pool_id
+from .digests import digest
+from .elements import command
+from .pool_maps import classid, unwrap, wrap
 
 _WITH_PORTS = ("tcp", "udp", "sctp")
+_ENTRY = re.compile(
+    r"\S+ +(?P<number>\d+) \d+ (?:(?P<state>[A-Z_0-9]+) )?src=(?P<client>\S+) dst=(?P<vip>\S+) "
+    r"(?:sport=(?P<client_port>\d+) dport=(?P<port>\d+) )?.*?src=(?P<backend>\S+) dst=\S+ (?:sport=(?P<to_port>\d+) )?"
+    r"(?:.*zone=(?P<zone>\d+))?"
+)
+_PROTOCOLS = {"6": "tcp", "17": "udp", "132": "sctp"}
+_ICMP = ("1", "58")
+_SELECTORS = {"-p": "number", "-s": "client", "-d": "vip", "--sport": "client_port", "--dport": "port", "-w": "zone"}
+_OVER = ("TIME_WAIT", "CLOSE", "LAST_ACK", "CLOSED")
+_UNANSWERED = ("SYN_SENT", "COOKIE_WAIT")
 
 
 class Flow(NamedTuple):
+    pool: Pool
     protocol: str
+    client: tuple[Any, ...]  # its address and port, or their digest
     vip: str
     port: int | None
-    backend: str
-    backend_port: int | None
+    backend: str | None  # a member's key; None if it is no member
+    is_open: bool
+    is_unanswered: bool
+    handle: Any  # what deletes it
 
 
-def cut_stale_flows(before: Iterable[Pool], after: Iterable[Pool]) -> None:
-    old, new = _by_vip(before), _by_vip(after)
-    changed = {vip for vip in old if old[vip] != new[vip]}
-    for family in {family_of(vip) for vip in changed}:
-        listing = run("conntrack", "-L", "-f", "ipv4" if family == "ip" else "ipv6", "--dst-nat", "-o", "save")
-        doomed = []
-        for line in listing.splitlines():
-            entry = _options(line)
-            flow = _flow(entry)
-            if flow.vip in changed and _pool_of(flow, old[flow.vip]) and not may_stay(flow, new[flow.vip]):
-                selectors = ("-p", "-s", "-d", "--sport", "--dport", "-w")
-                doomed.append(" ".join(["-D", *(f"{key} {entry[key]}" for key in selectors if key in entry)]))
-        if doomed:
-            # A flow that ended meanwhile counts as an error.
-            run("conntrack", "--load-file", "-", feed="\n".join(doomed) + "\n", check=False)
+class Services:
+    """Finds the pool that serves a VIP, protocol and port."""
+
+    def __init__(self, pools: Iterable[Pool]) -> None:
+        self.pools = list(pools)
+        self._by_vip = defaultdict(list)
+        for pool in self.pools:
+            for vip in pool["vips"]:
+                self._by_vip[vip].append(pool)
+
+    def find(self, vip: str, protocol: str, port: int | None) -> Pool | None:
+        for pool in self._by_vip.get(vip, ()):
+            served = port is None or any(first <= port <= last for first, last in pool["ports"])
+            if served and protocol in pool["protocols"]:
+                return pool
+        return None
 
 
-def may_stay(flow: Flow, pools: list[Pool]) -> bool:
-    pool = _pool_of(flow, pools)
-    if pool is None:
-        return False
-    for member in pool["members"]:
-        if member["address"] == flow.backend and flow.backend_port == (member["port"] or flow.port):
-            return member["state"] != "disabled"
-    # Its backend has left. A connection ends by itself; a stream of datagrams might never.
-    return flow.protocol in ("tcp", "sctp")
+def pin_map(family: Family, protocol: str) -> tuple[str, str, str]:
+    return "netdev", TABLE, f"pins/{family}/{protocol}"
 
 
-def _pool_of(flow: Flow, pools: list[Pool]) -> Pool | None:
-    protocol = flow.protocol if flow.protocol in _WITH_PORTS else "other"
-    for pool in pools:
-        served = flow.port is None or any(first <= flow.port <= last for first, last in pool["ports"])
-        if served and protocol in pool["protocols"]:
-            return pool
-    return None
+def tracked_flows(pools: Iterable[Pool], *selectors: str) -> Iterator[Flow]:
+    services = Services(pool for pool in pools if pool["table"] == "inet")
+    members = {pool_id(pool): {member_key(member) for member in pool["members"]} for pool in services.pools}
+    for family in {pool["family"] for pool in services.pools}:
+        listing = run("conntrack", "-L", "-f", "ipv4" if family == "ip" else "ipv6", *selectors)
+        for entry in filter(None, map(_ENTRY.match, listing.splitlines())):
+            protocol = _PROTOCOLS.get(entry["number"], "other")
+            port, client_port = (int(entry[name]) if entry[name] else None for name in ("port", "client_port"))
+            translated = (entry["backend"], entry["to_port"]) != (entry["vip"], entry["port"])
+            pool = services.find(entry["vip"], protocol, port)
+            if not pool or not translated or entry["number"] in _ICMP:
+                continue
+            keys = [backend_key(entry["backend"], int(entry["to_port"] or 0))]
+            if entry["to_port"] == entry["port"]:
+                keys.append(backend_key(entry["backend"], None))
+            yield Flow(
+                pool=pool,
+                protocol=protocol,
+                client=(entry["client"], client_port),
+                vip=entry["vip"],
+                port=port,
+                backend=next((key for key in keys if key in members[pool_id(pool)]), None),
+                is_open=entry["state"] not in _OVER,
+                is_unanswered=entry["state"] in _UNANSWERED,
+                handle=" ".join(f"{flag} {entry[name]}" for flag, name in _SELECTORS.items() if entry[name]),
+            )
 
 
-def _by_vip(pools: Iterable[Pool]) -> dict[str, list[Pool]]:
-    by_vip = defaultdict(list)
-    for pool in pools:
-        for vip in pool["vips"] if pool["table"] == "inet" else ():
-            by_vip[vip].append(pool)
-    return by_vip
+def pinned_flows(
+    kernel: Kernel, pools: Iterable[Pool], protocols: Iterable[str] = (*_WITH_PORTS, "other")
+) -> Iterator[Flow]:
+    services = Services(pool for pool in pools if pool["table"] == "netdev" and pool["mode"] != "plain")
+    keys = {(pool_id(pool), classid(m["number"])): member_key(m) for pool in services.pools for m in pool["members"]}
+    vips = {vip if pool["family"] == "ip" else digest([vip])[0]: vip for pool in services.pools for vip in pool["vips"]}
+    in_use = {(pool["family"], protocol) for pool in services.pools for protocol in pool["protocols"]}
+    for family, protocol in sorted(item for item in in_use if item[1] in protocols):
+        name = pin_map(family, protocol)
+        closing = {unwrap(key)[0] for key in elements_if_any(kernel, *name[:2], f"{name[2]}/closing")}
+        for wrapped, number in elements_if_any(kernel, *name):
+            key = unwrap(wrapped)[0]
+            client, vip, port = (key[:2], key[2], key[3]) if protocol in _WITH_PORTS else (key[:-1], key[-1], None)
+            if vip in vips and (pool := services.find(vips[vip], protocol, port)):
+                backend = keys.get((pool_id(pool), number))
+                yield Flow(
+                    pool, protocol, client, vips[vip], port, backend, key not in closing, False, (name, wrap(key))
+                )
 
 
-def _options(line: str) -> dict[str, str]:
-    words = line.split()[1:]
-    return dict(zip(words[::2], words[1::2], strict=False))
+def elements_if_any(kernel: Kernel, family: str, table: str, name: str) -> list[Any]:
+    try:
+        return kernel.elements(family, table, name)
+    except NftError:
+        return []
 
 
-def _flow(entry: dict[str, str]) -> Flow:
-    port, backend_port = (int(entry[key]) if key in entry else None for key in ("--dport", "--reply-port-src"))
-    # conntrack saves a translated destination as the option that would translate it again.
-    return Flow(entry["-p"], entry["-d"], port, entry.get("-g") or entry["-r"], backend_port)
+def forget(kernel: Kernel, flows: Iterable[Flow]) -> None:
+    entries, pins = [], defaultdict(list)
+    for flow in flows:
+        if flow.pool["table"] == "inet":
+            entries.append(f"-D {flow.handle}\n")
+        else:
+            pins[flow.handle[0]].append(flow.handle[1])
+    if entries:
+        # A flow that has ended meanwhile counts as an error.
+        run("conntrack", "--load-file", "-", feed="".join(entries), check=False)
+    for name, keys in pins.items():
+        _delete_those_left(kernel, name, keys)
+
+
+def _delete_those_left(kernel: Kernel, name: tuple[str, str, str], keys: list[Any]) -> None:
+    """A pin that has expired meanwhile fails the transaction, so a failed batch is halved."""
+    with suppress(NftError):
+        kernel.run([command("delete", name, keys)])
+        return
+    if len(keys) > 1:
+        _delete_those_left(kernel, name, keys[::2])
+        _delete_those_left(kernel, name, keys[1::2])

@@ -1,4 +1,4 @@
-"""The program and the unit that bring a declaration back after a reboot."""
+"""The program and the units that bring a declaration back after a reboot, and keep it true."""
 
 from __future__ import annotations
 
@@ -8,58 +8,75 @@ from hashlib import sha256
 from pathlib import Path
 
 from . import store
+from .boot import skip_next_load
 from .commands import run
 from .declared import TABLES, Side
+from .live import HEALTH, OVERRIDES
+from .totals import TOTALS
 
 PROGRAM_DIRECTORY = Path("/usr/local/lib/nftfarm")
-UNITS: dict[Side, str] = {"balancer": "nftfarm.service", "backend": "nftfarm-backend.service"}
+COMMAND = Path("/usr/local/sbin/nftfarm")
+BOOT_UNITS: dict[Side, str] = {"balancer": "nftfarm.service", "backend": "nftfarm-backend.service"}
+AGENT_UNIT = "nftfarm-agent.service"
+
+_UNIT_DIRECTORY = Path("/etc/systemd/system")
 
 
 class Installation:
-    """The difference between the installed files and the given ones. Without a unit, the side is uninstalled."""
+    """The difference between what is installed and `files`, by name. With none, the side is uninstalled."""
 
-    def __init__(self, side: Side, unit: str | None, program: Mapping[str, str]) -> None:
+    def __init__(self, side: Side, files: Mapping[str, str]) -> None:
         self._side = side
-        self._name = UNITS[side]
-        self._unit_path = Path("/etc/systemd/system") / self._name
-        self._wanted = unit is not None
-        files: dict[Path, str | None] = {self._unit_path: None}
-        if unit is not None:
-            # The digest makes the unit change, and so restart, whenever its program does.
-            digest = sha256(repr(sorted(program.items())).encode()).hexdigest()
-            files = dict.fromkeys(PROGRAM_DIRECTORY.rglob("*.py"))
-            files |= {PROGRAM_DIRECTORY / name: text for name, text in program.items()}
-            files[self._unit_path] = f"# Written by nftfarm.lb for the program {digest[:16]}.\n{unit}"
-        self._files = {path: text for path, text in files.items() if _content(path) != text}
-        state = run("systemctl", "show", "--property=ActiveState,UnitFileState", self._name).split()
-        self._stopped = self._wanted and not {"ActiveState=active", "UnitFileState=enabled"} <= set(state)
+        units = [BOOT_UNITS[side], *([AGENT_UNIT] if side == "balancer" else [])]
+        program = {PROGRAM_DIRECTORY / name: text for name, text in sorted(files.items()) if name.endswith(".py")}
+        wanted: dict[Path, str | None] = dict.fromkeys(PROGRAM_DIRECTORY.rglob("*.py") if files else ())
+        wanted |= program
+        if side == "balancer":
+            wanted[COMMAND] = files.get(COMMAND.name)
+        # The digest makes a unit change, and so restart, whenever its program does.
+        heading = f"# Written by nftfarm.lb for the program {sha256(repr(program).encode()).hexdigest()[:16]}.\n"
+        wanted |= {_UNIT_DIRECTORY / unit: heading + files[unit] if unit in files else None for unit in units}
+        self._files = {path: text for path, text in wanted.items() if store.content_of(path) != text}
+        rewritten = {path.name for path in self._files}
+        damaged = not self._files.keys().isdisjoint(program)
+        self._to_remove = [unit for unit in units if unit not in files and unit in rewritten]
+        self._to_start = [unit for unit in units if unit in files and (damaged or unit in rewritten or not _runs(unit))]
 
     @property
     def changed(self) -> bool:
-        return bool(self._files or self._stopped)
+        return bool(self._files or self._to_start)
 
     def describe(self) -> str:
-        if not self.changed:
-            return ""
-        return f"{self._name}: {'installed and running' if self._wanted else 'removed'}\n"
+        lines = [f"{unit}: removed\n" for unit in self._to_remove]
+        return "".join(lines + [f"{unit}: installed and started\n" for unit in self._to_start])
 
-    def stop_if_unwanted(self) -> None:
-        if self.changed and not self._wanted:
-            run("systemctl", "disable", "--now", self._name)
+    def stop_unwanted(self) -> None:
+        if self._to_remove:
+            run("systemctl", "disable", "--now", *self._to_remove)
 
     def apply(self) -> None:
         for path, text in self._files.items():
-            store.replace(path, text)
-        if self._wanted and self.changed:
-            run("systemctl", "enable", self._name)  # also reloads the unit files
-            run("systemctl", "restart", self._name)
-        elif self.changed:
+            store.replace(path, text, 0o755 if path == COMMAND else 0o644)
+        if self._to_remove:
             run("systemctl", "daemon-reload")
-            run("systemctl", "reset-failed", self._name, check=False)
-        if not any(store.declared_path(side).exists() for side in TABLES):
-            for directory in (PROGRAM_DIRECTORY, store.CONFIG_DIRECTORY, store.STATE_DIRECTORY):
-                shutil.rmtree(directory, ignore_errors=True)
+            run("systemctl", "reset-failed", *self._to_remove, check=False)
+        if self._to_start:
+            run("systemctl", "enable", *self._to_start)  # also reloads the unit files
+            if BOOT_UNITS[self._side] in self._to_start:
+                skip_next_load(self._side)
+            run("systemctl", "restart", *self._to_start)
+        if not store.is_declared("balancer"):
+            for document in (OVERRIDES, HEALTH, TOTALS, store.LOADED):
+                document.write(None)
+        remove_directories_if_unused()
 
 
-def _content(path: Path) -> str | None:
-    return path.read_text(encoding="utf-8", errors="replace") if path.exists() else None
+def remove_directories_if_unused() -> None:
+    if not any(map(store.is_declared, TABLES)):
+        for directory in (PROGRAM_DIRECTORY, store.CONFIG_DIRECTORY, store.STATE_DIRECTORY, store.RUN_DIRECTORY):
+            shutil.rmtree(directory, ignore_errors=True)
+
+
+def _runs(unit: str) -> bool:
+    state = run("systemctl", "show", "--property=ActiveState,UnitFileState", unit).split()
+    return {"ActiveState=active", "UnitFileState=enabled"} <= set(state)

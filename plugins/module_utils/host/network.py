@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import socket
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -21,7 +22,6 @@ _STOCK_RULES = {"local", "main", "default"}
 
 class Link(NamedTuple):
     name: str
-    index: int  # type: ignore[assignment]
     mac: str | None  # None on links without Ethernet headers
     running: bool
     addresses: tuple[str, ...]
@@ -36,7 +36,6 @@ def links() -> dict[str, Link]:
     return {
         link["ifname"]: Link(
             name=link["ifname"],
-            index=link["ifindex"],
             mac=link["address"] if link["link_type"] == "ether" else None,
             running={"UP", "LOWER_UP"} <= set(link["flags"]),
             addresses=tuple(address["local"] for address in link["addr_info"]),
@@ -44,6 +43,11 @@ def links() -> dict[str, Link]:
         )
         for link in _ip("address", "show")
     }
+
+
+def indexes(devices: Iterable[str]) -> dict[str, int]:
+    wanted = set(devices)
+    return {name: index for index, name in socket.if_nameindex() if name in wanted}
 
 
 def _route(entry: dict[str, Any], family: Family) -> Route:

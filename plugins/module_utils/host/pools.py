@@ -1,36 +1,117 @@
-"""Turns a declared pool into the elements of its map."""
+"""Works out one pool's next table, from what is declared, the live state and what the kernel holds."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Protocol
 
+from ..nft.kernel import Kernel
+from . import pool_maps
 from .buckets import consistent_table, interleaved_table
-from .declared import Member, Pool
-
-Elements = dict[int, Any]
-
-
-def serving(members: Iterable[Member]) -> list[Member]:
-    """Those that take new connections: the best tier that has any."""
-    able = [member for member in members if member["ready"] and member["state"] == "enabled" and member["weight"]]
-    best = min((member["priority"] for member in able), default=None)
-    return [member for member in able if member["priority"] == best]
+from .declared import FAMILY_NAMES, TABLE, Pool, member_key
+from .handover import Lapsed, Slot, Table, hand_over, keep_pinned
+from .live import Live
+from .policy import Decision, decide
+from .pool_maps import FAST, Elements
 
 
-def bucket_values(pool: Pool) -> Elements:
-    # Keyed by where packets go, so that renaming a host moves no flow.
-    by_key = {f"{member['address']} {member['port'] or 0}": member for member in serving(pool["members"])}
-    if not by_key:
+class Clock(Protocol):
+    def __call__(self, pool: Pool, table: Table, decision: Decision, packets: dict[Slot, int]) -> Lapsed: ...
+
+
+@dataclass(frozen=True)
+class PoolChange:
+    pool: Pool
+    earlier: Pool | None
+    decision: Decision
+    lapsed: Lapsed
+    before: Table
+    after: Table
+    held: dict[str, Elements]
+    wanted: dict[str, Elements]
+    retired_traffic: tuple[Counter[str], Counter[str]]  # counted by elements that now go
+
+    @property
+    def moved_share(self) -> float:
+        """The share of new flows that another backend than before will get."""
+        before, after = self.before, self.after
+        if not self.pool["hashing"]:
+            was, now = shares(before), shares(after)
+            return sum(max(share - now.get(key, 0), 0) for key, share in was.items())
+        size = max(before.size, after.size)
+        pairs = ((b * before.size // size, b * after.size // size) for b in range(size))
+        return sum(before.owners.get(old) != after.owners.get(new) for old, new in pairs) / size
+
+    def spell(self, table: Table) -> str:
+        names = {member_key(m): m["name"] for pool in (self.earlier, self.pool) if pool for m in pool["members"]}
+        return ", ".join(sorted(f"{names[key]} {share:.1%}" for key, share in shares(table).items())) or "no backend"
+
+    def describe(self) -> tuple[str, str]:
+        title = f"farm {self.pool['farm']} ({FAMILY_NAMES[self.pool['family']]})"
+        after = f"{title}: {self.spell(self.after)}\n"
+        if not self.before.owners:
+            return "", after
+        return f"{title}: {self.spell(self.before)}\n", f"{after}{title}: {self.moved_share:.1%} of new flows move\n"
+
+
+def shares(table: Table) -> dict[str, float]:
+    return {key: count / table.size for key, count in Counter(table.owners.values()).items()}
+
+
+def plan_pool(
+    kernel: Kernel,
+    pool: Pool,
+    live: Live,
+    *,
+    earlier: Pool | None = None,
+    emptied: Collection[tuple[str, str, str]] = (),
+    clock: Clock | None = None,
+) -> PoolChange:
+    maps = pool_maps.read_maps(kernel, pool, emptied)
+    renamed = earlier and (earlier["table"], earlier["map"]) != (pool["table"], pool["map"])
+    if earlier and renamed and (pool["table"], TABLE, pool["map"] + next(iter(maps.elements))) in emptied:
+        source, source_maps = earlier, pool_maps.read_maps_if_any(kernel, earlier)
+    else:
+        source, source_maps = pool, maps
+    before = pool_maps.decode(source, source_maps, earlier=earlier)
+    decision = decide(pool, live, set(before.owners.values()))
+    lapsed = clock(pool, before, decision, pool_maps.slot_packets(pool, maps)) if clock else Lapsed()
+    after = _advance(pool, source, before, _owners(pool, before, decision), decision, lapsed)
+    wanted = pool_maps.encode(pool, after)
+    if decision.postponed and pool["mode"] == "plain" and all(isinstance(v, str) for v in maps.elements[FAST].values()):
+        wanted = maps.elements  # an address serves as well whether or not it is still a member
+    retired = pool_maps.traffic(source, source_maps, wanted if source is pool else None)
+    return PoolChange(pool, earlier, decision, lapsed, before, after, maps.elements, wanted, retired)
+
+
+def _owners(pool: Pool, before: Table, decision: Decision) -> dict[int, str]:
+    size = pool["buckets"]
+    if decision.postponed:
+        owners = {bucket: before.owners.get(bucket * before.size // size, "") for bucket in range(size)}
+        lanes = pool_maps.lanes_of(pool)
+        usable = {key for key, standing in decision.standings.items() if any(map(standing.keeps, lanes))}
+        return {bucket: key for bucket, key in owners.items() if key in usable}
+    if not decision.weights:
         return {}
-    fill = consistent_table if pool["hashed"] else interleaved_table
-    table = fill({key: member["weight"] for key, member in by_key.items()}, pool["buckets"])
-    values = {key: member["value"] for key, member in by_key.items()}
-    return dict(enumerate(map(values.__getitem__, table)))
+    table = (consistent_table if pool["hashing"] else interleaved_table)(decision.weights, pool["table_size"])
+    factor = size // len(table)
+    return dict(enumerate(table if factor == 1 else (key for key in table for _ in range(factor))))
 
 
-def describe_shares(pool: Pool, elements: Elements) -> str:
-    names = {repr(member["value"]): member["name"] for member in pool["members"]}
-    counts = Counter(names.get(value, value) for value in map(repr, elements.values()))
-    return ", ".join(f"{name} {count}" for name, count in sorted(counts.items())) or "empty"
+def _advance(
+    pool: Pool, source: Pool, before: Table, owners: dict[int, str], decision: Decision, lapsed: Lapsed
+) -> Table:
+    size, lanes = pool["buckets"], pool_maps.lanes_of(pool)
+    if source["mode"] == pool["mode"] == "handover" and size >= before.size:
+        return hand_over(before.grown_to(size), owners, lanes, decision, lapsed)
+    if source["mode"] == pool["mode"] == "sticky" and pool["table"] == "netdev":
+        after = keep_pinned(before, owners, lanes, decision, lapsed)
+        return Table(size, after.owners, after.strays)
+    return Table(size, owners)
+
+
+def members_in_use(kernel: Kernel, pool: Pool) -> set[str]:
+    table = pool_maps.decode(pool, pool_maps.read_maps_if_any(kernel, pool))
+    return {*table.owners.values(), *(slot.key for slot in table.strays)}

@@ -1,41 +1,57 @@
-"""Brings the kernel to what was declared. A run, the boot and the service all come through here, under the lock."""
+"""Brings the kernel to what is declared and live. A run, the boot, the agent and the command all come through here."""
 
 from __future__ import annotations
 
-from enum import IntEnum
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from ..nft.change import Change, plan_change
 from ..nft.kernel import Kernel
 from ..nft.sandbox import compile_ruleset
 from . import network, store, sysctls
-from .declared import TABLES, Declared, Side, nothing_declared
-from .elements import UNMANAGED, ElementChange, plan_pools, plan_routes
+from .cutting import cut_flows
+from .declared import TABLES, Declared, Pool, Side, nothing_declared, pool_id
+from .elements import UNMANAGED, ElementChange
+from .live import Live
 from .neighbours import announce
+from .pools import Clock, PoolChange, plan_pool
+from .route_mirror import plan_routes
+from .totals import carry_over
 from .vips import plan_vips
 
 
-class Depth(IntEnum):
-    """How much to compare; each level costs more and includes those before it."""
-
-    NETWORK = 1
-    RULES = 2
-    POOLS = 3
+def reconcile_pools(kernel: Kernel, pools: Iterable[Pool], live: Live, clock: Clock | None = None) -> list[PoolChange]:
+    """Only these pools' elements, in one transaction. The caller holds the lock, and then cuts what must be cut."""
+    changes = [plan_pool(kernel, pool, live, clock=clock) for pool in pools]
+    elements = _elements(changes)
+    kernel.run([*elements.deletes, *elements.adds])
+    carry_over(changes)
+    return changes
 
 
 class Reconciliation:
-    """The difference between the host and a declaration. Making one changes nothing."""
+    """The difference between the host and a declaration. Making one changes nothing.
 
-    def __init__(self, side: Side, declared: Declared, kernel: Kernel | None, depth: Depth = Depth.POOLS) -> None:
+    Without `live`, rules and pools are taken to be right, and only what follows the network is compared.
+    """
+
+    def __init__(
+        self, side: Side, declared: Declared, kernel: Kernel | None, live: Live | None, earlier: Sequence[Pool] = ()
+    ) -> None:
         self._side = side
         self._kernel = kernel
+        self._earlier = earlier
         self._ledger = store.read_ledger()
         self._links = network.links()
         self._rules: Change | None = None
+        self._pools: list[PoolChange] = []
         self._elements = ElementChange()
-        self.absent_devices = [device for device in declared["devices"] if device not in self._links]
+        self._indexes = network.indexes(declared["devices"])
+        self.absent_devices = [device for device in declared["devices"] if device not in self._indexes]
+        if kernel and live:
+            self._plan_tables(kernel, declared, live)
         if kernel:
-            self._plan_tables(kernel, declared, depth)
+            plan_routes(self._elements, kernel, declared["routes"], self._rules.emptied if self._rules else ())
         self.vips = plan_vips(declared["vips"], self._ledger["vips"].get(side, {}), self._links)
         self._plan_sysctls(declared)
 
@@ -44,25 +60,25 @@ class Reconciliation:
         return self._tables_change or bool(self.vips.add or self.vips.delete or self._set or self._restore)
 
     def diff(self) -> tuple[str, str]:
-        rules = self._rules.diff() if self._rules and self._rules.changed else ("", "")
-        before, after = self._elements.describe()
-        before += [f"address {address} on {device}" for address, device in self.vips.delete]
-        after += [f"address {address} on {device}" for address, device in self.vips.add]
+        sides = [self._rules.diff()] if self._rules and self._rules.changed else []
+        sides += [change.describe() for change in self._pools if change.held != change.wanted]
+        sides += [(f"address {address} on {device}\n", "") for address, device in self.vips.delete]
+        sides += [("", f"address {address} on {device}\n") for address, device in self.vips.add]
         for name, value in (self._restore | self._set).items():
-            before.append(f"sysctl net/{name} = {sysctls.read(name)}")
-            after.append(f"sysctl net/{name} = {value}")
-        return rules[0] + _lines(before), rules[1] + _lines(after)
+            sides.append((f"sysctl net/{name} = {sysctls.read(name)}\n", f"sysctl net/{name} = {value}\n"))
+        return "".join(before for before, _ in sides), "".join(after for _, after in sides)
 
     def apply(self) -> None:
         """An address is only ever present while its rules and sysctls are, so it never answers unguarded."""
         network.delete_addresses(self.vips.delete)
         for name, value in self._restore.items():
             sysctls.write(name, value)
-        if self._kernel and self._tables_change:
-            if self._rules:
-                self._rules.commit(self._kernel, self._elements.deletes, self._elements.adds)
-            else:
-                self._kernel.run([*self._elements.deletes, *self._elements.adds])
+        if self._kernel and self._rules and self._tables_change:
+            self._rules.commit(self._kernel, self._elements.deletes, self._elements.adds)
+        elif self._kernel:
+            self._kernel.run([*self._elements.deletes, *self._elements.adds])
+        if self._rules and self._side == "balancer":
+            store.LOADED.write({"devices": self._indexes})
         # Noted before it is done, so that a crash in between leaves nothing that removal would miss.
         self._ledger["sysctls"] = self._changed_sysctls
         self._ledger["vips"][self._side] = self.vips.held
@@ -74,20 +90,25 @@ class Reconciliation:
             if self._links[device].running:
                 announce(self._links[device], [address for address, _ in added])
 
+    def tidy_up(self) -> None:
+        """After apply(), and beyond recall."""
+        carry_over(self._pools, {pool_id(pool) for pool in self._earlier} - {pool_id(c.pool) for c in self._pools})
+        if self._kernel:
+            cut_flows(self._kernel, self._pools, self._earlier)
+
     @property
     def _tables_change(self) -> bool:
-        return bool((self._rules and self._rules.changed) or self._elements.deletes or self._elements.adds)
+        return bool((self._rules and self._rules.changed) or self._elements)
 
-    def _plan_tables(self, kernel: Kernel, declared: Declared, depth: Depth) -> None:
-        emptied: set[tuple[str, str, str]] = set()
-        if depth >= Depth.RULES:
-            desired = compile_ruleset(declared["ruleset"], skip_absent_devices=True)
-            self._rules = plan_change(kernel, desired, owned=TABLES[self._side], unmanaged=UNMANAGED)
-            emptied = self._rules.emptied
-        new_maps = {name for _, _, name in emptied}
-        pools = [pool for pool in declared["pools"] if depth is Depth.POOLS or pool["map"] in new_maps]
-        plan_pools(self._elements, kernel, pools, emptied)
-        plan_routes(self._elements, kernel, declared["routes"], emptied)
+    def _plan_tables(self, kernel: Kernel, declared: Declared, live: Live) -> None:
+        desired = compile_ruleset(declared["ruleset"], skip_absent_devices=True)
+        self._rules = plan_change(kernel, desired, owned=TABLES[self._side], unmanaged=UNMANAGED)
+        earlier = {pool_id(pool): pool for pool in self._earlier}
+        self._pools = [
+            plan_pool(kernel, pool, live, earlier=earlier.get(pool_id(pool)), emptied=self._rules.emptied)
+            for pool in declared["pools"]
+        ]
+        self._elements = _elements(self._pools)
 
     def _plan_sysctls(self, declared: Declared) -> None:
         # One host can be a balancer and a backend, and has one set of sysctls.
@@ -100,5 +121,8 @@ class Reconciliation:
         self._changed_sysctls = {name: [original(name) or 0, value] for name, value in wanted.items()}
 
 
-def _lines(lines: list[str]) -> str:
-    return "".join(f"{line}\n" for line in lines)
+def _elements(changes: Iterable[PoolChange]) -> ElementChange:
+    elements = ElementChange()
+    for change in changes:
+        elements.include(change)
+    return elements

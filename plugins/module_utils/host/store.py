@@ -1,11 +1,12 @@
-"""The host's files: what was declared, and the ledger of what we changed."""
+"""The host's files. Each document has copies, so that one truncated file or one full disk loses nothing."""
 
 from __future__ import annotations
 
 import fcntl
 import json
+import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypedDict, cast
@@ -15,12 +16,63 @@ from .errors import HostError
 
 CONFIG_DIRECTORY = Path("/etc/nftfarm")
 STATE_DIRECTORY = Path("/var/lib/nftfarm")
-LEDGER = STATE_DIRECTORY / "ledger.json"
+RUN_DIRECTORY = Path("/run/nftfarm")
 FORMAT = 1
 
+log = logging.getLogger("nftfarm")
 
-class DamagedError(HostError):
-    pass
+
+class Document:
+    """A JSON object. The copies are written in order, so the first whole one is the newest."""
+
+    def __init__(self, *copies: Path) -> None:
+        self.copies = copies
+
+    @classmethod
+    def lasting(cls, name: str) -> Document:
+        return cls(RUN_DIRECTORY / f"{name}.json", STATE_DIRECTORY / f"{name}.json", STATE_DIRECTORY / f"{name}.spare")
+
+    def read(self) -> dict[str, Any] | None:
+        for path in self.copies:
+            try:
+                content: dict[str, Any] = json.loads(path.read_bytes())
+                version = content.pop("format")
+            except FileNotFoundError:
+                continue
+            except (ValueError, KeyError, TypeError, AttributeError):
+                log.warning("%s is damaged and is passed over", path)
+                continue
+            if version != FORMAT:
+                raise HostError(f"{path} has format {version}, from a later release; upgrade nftfarm.lb")
+            return content
+        return None
+
+    def write(self, content: Mapping[str, Any] | None) -> list[str]:
+        """Returns a complaint for each copy that could not be written, and fails if none could."""
+        text = None if content is None else serialise(content)
+        failures = {}
+        for path in self.copies:
+            try:
+                if content_of(path) != text:
+                    replace(path, text)
+            except OSError as error:
+                failures[path] = f"cannot write {path}: {error.strerror}"
+        if len(failures) == len(self.copies):
+            raise HostError("; ".join(failures.values()))
+        for path in self.copies:
+            if path not in failures:
+                break
+            path.unlink(missing_ok=True)  # or it would hide the newer copy
+        return list(failures.values())
+
+    def stamp(self) -> tuple[int, ...]:
+        """Differs once the document has been written."""
+        stamps: list[int] = []
+        for path in self.copies:
+            with suppress(FileNotFoundError):
+                status = path.stat()
+                stamps += (status.st_ino, status.st_mtime_ns)
+        return tuple(stamps)
 
 
 class Ledger(TypedDict):
@@ -28,50 +80,50 @@ class Ledger(TypedDict):
     vips: dict[str, dict[str, str]]  # side: {address: device}
 
 
-def declared_path(side: Side) -> Path:
-    return CONFIG_DIRECTORY / f"{side}.json"
+_LEDGER = Document.lasting("ledger")
+LOADED = Document(RUN_DIRECTORY / "devices.json")
+
+
+def declaration(side: Side) -> Document:
+    return Document(CONFIG_DIRECTORY / f"{side}.json", STATE_DIRECTORY / f"{side}.spare")
+
+
+def is_declared(side: Side) -> bool:
+    return bool(declaration(side).stamp())
 
 
 def read_declared(side: Side) -> Declared | None:
-    return cast("Declared | None", _read(declared_path(side)))
-
-
-def read_declared_if_whole(side: Side) -> Declared | None:
-    """For a run, which is about to write the file anew."""
-    try:
-        return read_declared(side)
-    except DamagedError:
-        return None
+    return cast("Declared | None", declaration(side).read())
 
 
 def read_ledger() -> Ledger:
-    return cast("Ledger", _read(LEDGER) or {"sysctls": {}, "vips": {}})
+    return cast("Ledger", _LEDGER.read() or {"sysctls": {}, "vips": {}})
 
 
 def write_ledger(ledger: Ledger) -> None:
     ledger["vips"] = {side: held for side, held in ledger["vips"].items() if held}
-    if ledger != read_ledger():
-        replace(LEDGER, serialise(ledger) if any(ledger.values()) else None)
+    _LEDGER.write(ledger if any(ledger.values()) else None)
 
 
-def serialise(content: Any) -> str:
+def read_loaded_devices() -> dict[str, int]:
+    """The index that each device had when the balancer's rules were loaded."""
+    devices: dict[str, int] = (LOADED.read() or {}).get("devices", {})
+    return devices
+
+
+def serialise(content: Mapping[str, Any]) -> str:
     return json.dumps({"format": FORMAT, **content}) + "\n"
 
 
-def _read(path: Path) -> dict[str, Any] | None:
+def content_of(path: Path) -> str | None:
     try:
-        content: dict[str, Any] = json.loads(path.read_text(encoding="utf-8"))
+        return path.read_text(encoding="utf-8", errors="replace")
     except FileNotFoundError:
         return None
-    except ValueError as error:
-        raise DamagedError(f"{path} is damaged ({error}); delete it and run the playbook again") from error
-    if content.pop("format", None) != FORMAT:
-        raise HostError(f"{path} was written by a later release of nftfarm.lb; upgrade the collection")
-    return content
 
 
 @contextmanager
-def replacing(path: Path, text: str | None) -> Iterator[None]:
+def replacing(path: Path, text: str | None, mode: int = 0o600) -> Iterator[None]:
     """Replace the file, or with None delete it, only if the block succeeds. A full disk fails before the block."""
     if text is None:
         yield
@@ -81,7 +133,7 @@ def replacing(path: Path, text: str | None) -> Iterator[None]:
     draft = path.with_name(f".{path.name}.new")
     try:
         with draft.open("w", encoding="utf-8") as file:
-            os.fchmod(file.fileno(), 0o644)
+            os.fchmod(file.fileno(), mode)
             file.write(text)
             file.flush()
             os.fsync(file.fileno())
@@ -91,23 +143,18 @@ def replacing(path: Path, text: str | None) -> Iterator[None]:
         draft.unlink(missing_ok=True)
 
 
-def replace(path: Path, text: str | None) -> None:
-    with replacing(path, text):
+def replace(path: Path, text: str | None, mode: int = 0o600) -> None:
+    with replacing(path, text, mode):
         pass
 
 
 @contextmanager
 def locked() -> Iterator[None]:
-    """One reconciler at a time. Only root can open the directory's lock, so no user can stall it."""
-    STATE_DIRECTORY.mkdir(mode=0o700, parents=True, exist_ok=True)
-    descriptor = os.open(STATE_DIRECTORY, os.O_RDONLY)
+    """One reconciler at a time. Only root can open the directory, so no other user can hold the lock."""
+    RUN_DIRECTORY.mkdir(mode=0o700, exist_ok=True)
+    descriptor = os.open(RUN_DIRECTORY, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
         os.close(descriptor)
-
-
-def remove_state_directory_if_empty() -> None:
-    with suppress(OSError):
-        STATE_DIRECTORY.rmdir()

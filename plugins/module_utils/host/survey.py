@@ -11,12 +11,17 @@ from pathlib import Path
 from shutil import which
 from typing import Any, TypedDict
 
+from ..nft.kernel import Kernel
 from . import network, store, sysctls
 from .commands import SEARCH_PATH, run
-from .declared import FAMILY_NAMES, Family, Side, family_of
+from .declared import FAMILY_NAMES, Family, Member, Pool, Side, family_of, member_key, pool_id
 from .errors import HostError
 from .neighbours import who_answers
+from .policy import Lane
+from .pool_maps import lanes_of
+from .pools import members_in_use
 from .routes import Route, RoutingTable
+from .sockets import Listener, count_on, open_connections
 
 # Addresses set aside for benchmarks, so that only a default route is likely to cover them. Nothing is sent there.
 OUTSIDE: dict[Family, str] = {"ip": "198.19.255.254", "ip6": "2001:2::ffff"}
@@ -51,6 +56,8 @@ class Survey(TypedDict):
     login: Login | None
     installed: bool
     declared_vips: list[str]
+    leaving: dict[str, list[Member]]  # by pool: backends that are no longer listed, but may have connections
+    connections: list[int]  # on each listener that was asked about
     memo: dict[str, Any]
 
 
@@ -58,12 +65,15 @@ class Questions(TypedDict):
     destinations: list[str]
     sources: list[str]
     probes: list[str]
+    members: dict[str, list[str]]  # the keys that each stateless pool is going to have
+    listeners: list[Listener]
 
 
 def survey(side: Side, questions: Questions) -> Survey:
     if os.geteuid():
         raise HostError("this needs root; let Ansible become it, as site.yml does")
-    declared = store.read_declared_if_whole(side)
+    declared = store.read_declared(side)
+    connections = open_connections() if questions["listeners"] else []
     found = Survey(
         missing_packages=_missing_packages(),
         devices={},
@@ -73,13 +83,26 @@ def survey(side: Side, questions: Questions) -> Survey:
         held=[],
         answered_by={},
         login=_login(),
-        installed=store.declared_path(side).exists(),
+        installed=store.is_declared(side),
         declared_vips=[vip["address"] for vip in declared["vips"]] if declared else [],
+        leaving=_leaving(declared["pools"], questions["members"]) if declared else {},
+        connections=[count_on([listener], connections) for listener in questions["listeners"]],
         memo=declared["memo"] if declared else {},
     )
     if "iproute2" not in found["missing_packages"]:
         _survey_network(found, side, questions)
     return found
+
+
+def _leaving(pools: list[Pool], staying: Mapping[str, list[str]]) -> dict[str, list[Member]]:
+    leaving = {}
+    for pool in pools:
+        if pool["table"] != "netdev" or pool["mode"] == "plain" or Lane.CONNECTIONS not in lanes_of(pool):
+            continue
+        by_key = {member_key(member): member for member in pool["members"]}
+        if unlisted := by_key.keys() - staying.get(pool_id(pool), by_key):
+            leaving[pool_id(pool)] = [by_key[key] for key in sorted(unlisted & members_in_use(Kernel(), pool))]
+    return leaving
 
 
 def _survey_network(found: Survey, side: Side, questions: Questions) -> None:
@@ -104,6 +127,7 @@ def _survey_network(found: Survey, side: Side, questions: Questions) -> None:
     tables = {family: RoutingTable(routes[family]) for family in routes}
     destinations = [
         *questions["destinations"],
+        *(member["address"] for members in found["leaving"].values() for member in members),
         *OUTSIDE.values(),
         *([found["login"]["client"]] if found["login"] else []),
     ]
@@ -136,11 +160,14 @@ def _probe(vips: Iterable[str], hops: Mapping[str, Hop], links: Mapping[str, net
 
 def _missing_packages() -> list[str]:
     tools = {"iproute2": "ip", "nftables": "nft", "conntrack": "conntrack"}
+    libraries = {"python3-nftables": "nftables", "python3-dnspython": "dns"}
+    importable: list[str] = []
+    # The units run under the system's Python, which need not be the one that runs this.
+    if Path("/usr/bin/python3").exists():
+        finder = "import importlib.util, sys; print(*filter(importlib.util.find_spec, sys.argv[1:]))"
+        importable = run("/usr/bin/python3", "-Ic", finder, *libraries.values()).split()
     missing = [package for package, tool in tools.items() if not which(tool, path=SEARCH_PATH)]
-    has_binding = "import importlib.util as u; print(bool(u.find_spec('nftables')))"
-    if not Path("/usr/bin/python3").exists() or "True" not in run("/usr/bin/python3", "-Ic", has_binding):
-        missing.append("python3-nftables")
-    return missing
+    return missing + [package for package, library in libraries.items() if library not in importable]
 
 
 def _login() -> Login | None:

@@ -47,6 +47,11 @@ class Kernel:
                 failure = error
         raise NftError(f"cannot list set or map {name} of table {family} {table}: {failure}")
 
+    def counters(self, table: TableId) -> dict[str, int]:
+        """Return the packets that each named counter of a table has seen."""
+        listed = self._query([{"list": {"counters": {"table": {"family": table[0], "name": table[1]}}}}])
+        return {item["counter"]["name"]: item["counter"]["packets"] for item in listed if "counter" in item}
+
     def run(self, commands: Sequence[Json]) -> None:
         """Commit JSON commands as one transaction."""
         if commands:

@@ -23,12 +23,15 @@ from ..model import (
     Topology,
 )
 from . import values
+from .checks import read_checks
 from .faults import BadValueError, Faults, shown, suggest
 from .hosts import HostReader, read_unmanaged
+from .persistence import read_persistence
 from .settings import Key, read_settings
 
 # The name goes into nft identifiers, where nothing can be quoted.
 _FARM_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
+_LAST_TIER = 65536
 
 
 def _dscp_tag(value: object) -> int:
@@ -49,10 +52,11 @@ def _default_dscp(vip: str) -> int:
     return LOCAL_DSCP[int(netaddr.IPAddress(vip)) % 13]
 
 
-def _as_list(value: object) -> list[object]:
+def _as_given(value: object) -> object:
+    """For keys that are read once the rest of the farm is known."""
     if value is None:
-        return []
-    return list(value) if isinstance(value, list) else [value]
+        raise BadValueError("has no value; give one, or delete the key")
+    return value
 
 
 FARM_KEYS = {
@@ -61,14 +65,21 @@ FARM_KEYS = {
     "protocols": Key(values.choices((*PORT_PROTOCOLS, "all")), ("tcp",)),
     "topology": Key(values.choice(Topology), Topology.SNAT),
     "scheduler": Key(values.choice(Scheduler), Scheduler.HASH),
-    "hash_on": Key(values.choices(HASH_FIELDS), ("src_addr", "src_port")),
+    "hash_on": Key(values.choices(HASH_FIELDS)),
     "hash_seed": Key(values.integer(1, 2**32 - 1), 0x6E667466),
     "backend_port": Key(values.port),
     "dscp": Key(_dscp_by_vip, {}),
     "group": Key(values.text),
     "balancers": Key(values.text, BALANCERS),
-    "backends": Key(_as_list, ()),
-    "check": Key(lambda value: value or "none", "none"),
+    "backends": Key(values.as_list, ()),
+    "fallback": Key(_as_given),
+    "check": Key(_as_given),
+    "min_healthy": Key(values.count_or_percentage, (0, 0)),
+    "when_empty": Key(values.choice(("reject", "drop")), "reject"),
+    "on_down": Key(values.choice(("keep", "cut")), "keep"),
+    "persistence": Key(_as_given),
+    "idle_timeout": Key(values.duration(1, 7 * 86400), 900.0),
+    "udp_grace": Key(values.duration(0, 3600), 10.0),
 }
 
 
@@ -89,31 +100,58 @@ class FarmReader:
             return None
         group = settings.get("group") or name
         backends = self._backends(name, group, settings.get("backends", ()), settings.get("backend_port"))
+        if settings.get("fallback") is not None:
+            backends = self._with_fallback(name, backends, settings["fallback"], settings.get("backend_port"))
         if "group" in settings:
             self._check_group(where, group, named=bool(settings["group"]), has_own=bool(settings["backends"]))
         balancers = self._balancers(where, settings.get("balancers", BALANCERS))
-        if settings["check"] != "none":
-            self._faults.warn(f"{where}.check", "this release runs no health checks; every enabled backend is used")
         if not {"vips", "ports", "protocols", "topology"} <= settings.keys():
             return None
         # The run is refused anyway; a default in place of a bad value lets the other checks have their say.
         settings = {key: settings.get(key, FARM_KEYS[key].default) for key in FARM_KEYS}
         for vip in settings["dscp"].keys() - set(settings["vips"]):
             self._faults.add(f"{where}.dscp", f"{vip} is not one of the farm's vips; {suggest(vip, settings['vips'])}")
-        return Farm(
+        farm = Farm(
             name=name,
             vips=settings["vips"],
             ports=settings["ports"],
             protocols=_expand_protocols(settings["protocols"], settings["ports"]),
             topology=settings["topology"],
             scheduler=settings["scheduler"],
-            hash_on=settings["hash_on"],
+            hash_on=(),
             hash_seed=settings["hash_seed"],
             dscp={vip: settings["dscp"].get(vip) or _default_dscp(vip) for vip in settings["vips"]},
             group=group,
             balancers=balancers,
             backends=tuple(_without_idle_port(backend, settings["ports"]) for backend in backends),
+            min_healthy=settings["min_healthy"],
+            rejects_when_empty=settings["when_empty"] == "reject",
+            cut_when_down=settings["on_down"] == "cut",
+            idle_timeout=settings["idle_timeout"],
+            udp_grace=settings["udp_grace"],
         )
+        persistence = read_persistence(f"{where}.persistence", settings["persistence"], farm, self._faults)
+        return replace(
+            farm,
+            checks=read_checks(f"{where}.check", settings["check"], farm, self._faults),
+            persistence=persistence,
+            # Hashed as it is pinned, a client comes back to its backend even after a reboot has lost the pins.
+            hash_on=settings["hash_on"] or (persistence.by if persistence else ("src_addr", "src_port")),
+        )
+
+    def _with_fallback(self, farm: str, backends: list[Backend], given: object, port: int | None) -> list[Backend]:
+        where, hosts = f"{FARM_PREFIX}{farm}.fallback", self._groups["all"]
+        if given in hosts:
+            fallback = self._hosts.backend(str(given), farm, port)
+        elif isinstance(given, str) and not values.address_if_any(given):
+            self._faults.add(where, f"{shown(given)} is neither a host nor an address; {suggest(given, hosts)}")
+            return backends
+        else:
+            fallback = read_unmanaged(where, given, port, self._faults)
+        if not fallback:
+            return backends
+        others = [backend for backend in backends if not (fallback.managed and backend.name == fallback.name)]
+        return [*others, replace(fallback, fallback=True, weight=min(fallback.weight, 1), priority=_LAST_TIER)]
 
     def _backends(self, farm: str, group: str, unmanaged: list[object], port: int | None) -> list[Backend]:
         read = [self._hosts.backend(host, farm, port) for host in self._groups.get(group, ())]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ...module_utils.host.declared import Family, family_of
-from ..model import FARM_PREFIX, Backend, Endpoint, Host, State
+from ..model import DEFAULT_MAX_PINS, FARM_PREFIX, Backend, Endpoint, Host, State
 from . import values
 from .faults import Faults, nearest, shown
 from .settings import Key, read_settings
@@ -23,8 +23,17 @@ BACKEND_KEYS = {
     "state": Key(values.choice(State), State.ENABLED),
 }
 PER_FARM = ("address", "weight", "priority", "state")
-SWITCHES = {"present": True, "router": False, "probe_vips": True, "verify_replies": True}
-HOST_VARIABLES = tuple(f"lb_{name}" for name in (*PER_FARM, *SWITCHES))
+HOST_KEYS = {
+    "present": Key(values.boolean, True),
+    "router": Key(values.boolean, False),
+    "probe_vips": Key(values.boolean, True),
+    "verify_replies": Key(values.boolean, True),
+    "agent": Key(values.boolean, True),
+    "metrics": Key(values.boolean, False),
+    "metrics_listen": Key(values.endpoint),
+    "max_pins": Key(values.integer(16, 2**26), DEFAULT_MAX_PINS),
+}
+HOST_VARIABLES = tuple(f"lb_{name}" for name in (*PER_FARM, *HOST_KEYS))
 
 
 class HostReader:
@@ -38,12 +47,18 @@ class HostReader:
     def host(self, name: str) -> Host:
         if name not in self.hosts:
             self._warn_of_typos(name)
-            switches = {key: self._read(name, f"lb_{key}", values.boolean, on) for key, on in SWITCHES.items()}
+            settings: dict[str, Any] = {
+                setting: self._read(name, f"lb_{setting}", key.parser, key.default)
+                for setting, key in HOST_KEYS.items()
+            }
+            settings["metrics"] |= bool(settings["metrics_listen"])
+            if settings["metrics_listen"] and not settings["agent"]:
+                self._faults.add(f"lb_metrics_listen of {name}", "is served by the agent; drop lb_agent: false")
             login = values.address_if_any(self._read(name, "ansible_host", str, name))
             ssh = Endpoint(login, self._read(name, "ansible_port", values.port, 22)) if login else None
             own = self._read_per_farm(name, "default", "address", values.address_per_family, None)
             addresses = (*(own or {}).values(), *([login] if login else []))
-            self.hosts[name] = Host(name, addresses=addresses, ssh=ssh, **switches)
+            self.hosts[name] = Host(name, addresses=addresses, ssh=ssh, **settings)
         return self.hosts[name]
 
     def bystander(self, name: str) -> None:

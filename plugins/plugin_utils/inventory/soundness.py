@@ -60,14 +60,13 @@ def _check_scheduler(farm: Farm, faults: Faults) -> None:
 
 def _check_translation(farm: Farm, faults: Faults) -> None:
     ports = describe_ports(farm.ports)
-    one_port = len(farm.ports) == 1 and farm.ports[0].is_single
     for backend in farm.members:
         if backend.port is None:
             continue
         where = f"{farm.variable}.backend_port" + ("" if backend.managed else f" (or port of {backend.name})")
         if farm.topology.replies_directly:
             cause = f"cannot change the port ({ports} to {backend.port}); use stateless_nat or dnat"
-        elif farm.topology is Topology.STATELESS_NAT and not one_port:
+        elif farm.topology is Topology.STATELESS_NAT and not farm.has_one_port:
             cause = (
                 f"cannot tell which of the ports {ports} a reply from {backend.port} is for; use a farm a port, or dnat"
             )

@@ -11,13 +11,15 @@ from typing import TypeVar
 import netaddr
 
 from ...module_utils.host.declared import Family, family_of
-from ..model import ALL_PORTS, PortRange
+from ..model import ALL_PORTS, Endpoint, PortRange
 from .faults import BadValueError, shown, suggest
 
 T = TypeVar("T")
 Word = TypeVar("Word", bound=str)
 
 _PORT_RANGE = re.compile(r"([0-9]+)[-:]([0-9]+)")
+_DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?)(ms|min|sec|[smhd]|$)")
+_UNITS = {"ms": 0.001, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
@@ -64,6 +66,45 @@ def integer(lowest: int, highest: int) -> Callable[[object], int]:
         return number
 
     return parse
+
+
+def duration(shortest: float, longest: float) -> Callable[[object], float]:
+    """In seconds."""
+
+    def parse(value: object) -> float:
+        text = "".join(str(value).lower().split())
+        parts = _DURATION.findall(text) if re.fullmatch(f"(?:{_DURATION.pattern})+", text[:30]) else []
+        seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
+        if not parts or not shortest <= seconds <= longest:
+            raise BadValueError(
+                f"{shown(value)} is not allowed; give {shortest:g} to {longest:.0f} seconds, like 30, 500ms, 5m or 1h"
+            )
+        return round(seconds, 3)
+
+    return parse
+
+
+def count_or_percentage(value: object) -> tuple[int, int]:
+    text = str(value).strip()
+    try:
+        return (0, integer(0, 100)(text[:-1])) if text.endswith("%") else (integer(0, 65535)(value), 0)
+    except BadValueError:
+        raise BadValueError(f"{shown(value)} is not allowed; give a count like 2, or a share like 50%") from None
+
+
+def endpoint(value: object) -> Endpoint:
+    """To listen on, so any address will do. A bare port is on the loopback address only."""
+    host, colon, number = str(value).strip().rpartition(":")
+    try:
+        return Endpoint(str(netaddr.IPAddress(host.strip("[]") or ("0.0.0.0" if colon else "127.0.0.1"))), port(number))
+    except (netaddr.AddrFormatError, ValueError):
+        raise BadValueError(f'{shown(value)} is not an address and port; write it like "192.0.2.2:9713"') from None
+
+
+def as_list(value: object) -> list[object]:
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list) else [value]
 
 
 def boolean(value: object) -> bool:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from hashlib import sha256
 
 from ...module_utils.host.declared import FAMILY_NAMES, Family, Need, RouteSets, family_of
 from ...module_utils.host.survey import OUTSIDE, Survey
 from ..model import Farm, Host, Topology
-from .dispatch import Dispatch, Service, dispatches
+from .dispatch import Dispatch, Service, device_identifier, dispatches
+from .leaving import Leaving
 from .pools import PoolLayout
+from .probes import ProbeLayout
 
 # Up to here, comparing with each service in turn is quicker than a lookup.
 MOST_DIRECT_MATCHES = 4
@@ -38,7 +38,15 @@ class BalancerLayout:
     def __init__(self, host: Host, farms: Sequence[Farm], survey: Survey) -> None:
         self._host = host
         self._survey = survey
-        self.pools = [PoolLayout(farm, family, survey["hops"]) for farm in farms for family in farm.families]
+        leaving = Leaving(farms, survey)
+        self.pools = [
+            PoolLayout(farm, family, host, survey, leaving.of(farm, family))
+            for farm in farms
+            for family in farm.families
+        ]
+        self.probes = ProbeLayout(self.pools)
+        self.most_pins = host.max_pins
+        self.pinnings = sorted({p.pinning(name) for p in self.pools if p.pins_flows for name in p.farm.protocols})
         self.stateless = [pool for pool in self.pools if pool.table == "netdev"]
         self.tracked = [pool for pool in self.pools if pool.table == "inet"]
         self._rewriting_replies = self._pools_of(Topology.STATELESS_NAT)
@@ -56,6 +64,10 @@ class BalancerLayout:
         self.to_masquerade = dispatches(
             "snat",
             (item._replace(chain="snat/source") for pool in self._pools_of(Topology.SNAT) for item in pool.services()),
+        )
+        self.to_meters = dispatches(
+            "count",
+            (item._replace(chain=f"{p.name}/count") for p in self.tracked if p.metered for item in p.services()),
         )
         replies = [item for pool in self._rewriting_replies for item in pool.backend_services()]
         self.to_replies = dispatches("reply", replies)
@@ -75,6 +87,8 @@ class BalancerLayout:
             *((table, "d") for table in self.to_stateless if table.family in matched),
             *((table, "d") for table in self.to_bypass),
         ]
+
+    device_identifier = staticmethod(device_identifier)
 
     def needs(self) -> list[Need]:
         needs = [
@@ -113,7 +127,7 @@ class BalancerLayout:
                     passes.setdefault(pool.family, set()).update(pool.vips)
         return Ingress(
             device=device,
-            chain=f"ingress/{_device_identifier(device)}",
+            chain=f"ingress/{device_identifier(device)}",
             takes_replies=any(device in pool.devices for pool in self._rewriting_replies),
             passes_vips={family: sorted(passes[family]) for family in sorted(passes)},
         )
@@ -122,7 +136,9 @@ class BalancerLayout:
         matches = []
         for family in FAMILY_NAMES:
             found = [(pool, item) for pool in self.stateless if pool.family == family for item in pool.services()]
-            if len(found) <= MOST_DIRECT_MATCHES:
+            if len(found) <= MOST_DIRECT_MATCHES and not any(
+                pool.mode == "sticky" or pool.metered for pool, _ in found
+            ):
                 matches += found
         return matches
 
@@ -133,9 +149,9 @@ class BalancerLayout:
         return dispatches("bypass", (item._replace(chain=f"bypass/{family_of(item.address)}/note") for item in open_to))
 
     def _own_addresses(self) -> dict[Family, list[str]]:
-        """What stateless_nat backends see as the source of this host's own connections."""
+        """What the backends of stateless farms see as the source of this host's own connections."""
         own: dict[Family, set[str]] = {family: set() for family in FAMILY_NAMES}
-        for family, device in {(pool.family, device) for pool in self._rewriting_replies for device in pool.devices}:
+        for family, device in {(pool.family, device) for pool in self.stateless for device in pool.devices}:
             own[family].update(_routable(self._survey["devices"][device]["addresses"], family))
         return {family: sorted(addresses) for family, addresses in own.items()}
 
@@ -151,8 +167,8 @@ class BalancerLayout:
                 RouteSets(
                     family=family,
                     device=device,
-                    on_link=f"route/{family}/{_device_identifier(device)}/link",
-                    gateways=f"route/{family}/{_device_identifier(device)}/via",
+                    on_link=f"route/{family}/{device_identifier(device)}/link",
+                    gateways=f"route/{family}/{device_identifier(device)}/via",
                 )
                 # Most replies leave by the default route.
                 for device in sorted(ethernet, key=lambda device: device != self._outside_device(family))
@@ -172,7 +188,3 @@ def _families(pools: Iterable[PoolLayout]) -> list[Family]:
 
 def _routable(addresses: Iterable[str], family: Family) -> Iterator[str]:
     return (address for address in addresses if family_of(address) == family and not address.startswith("fe80:"))
-
-
-def _device_identifier(device: str) -> str:
-    return device if re.fullmatch(r"[\w.-]+", device, re.ASCII) else sha256(device.encode()).hexdigest()[:16]

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import NamedTuple
 
 from ...module_utils.host.declared import FAMILY_NAMES, Family, family_of
@@ -38,6 +40,10 @@ class Dispatch:
 
 def identifier(address: str) -> str:
     return address.replace(":", "-")
+
+
+def device_identifier(device: str) -> str:
+    return device if re.fullmatch(r"[\w.-]+", device, re.ASCII) else sha256(device.encode()).hexdigest()[:16]
 
 
 def dispatches(name: str, services: Iterable[Service]) -> list[Dispatch]:

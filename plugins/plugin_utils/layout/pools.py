@@ -1,25 +1,35 @@
-"""How one address family of one farm becomes a map and chains on one balancer."""
+"""How one address family of one farm becomes maps and chains on one balancer."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal, NamedTuple
 
+import netaddr
+
+from ...module_utils.host import declared
 from ...module_utils.host.buckets import table_size
-from ...module_utils.host.declared import Family, Member, Pool
-from ...module_utils.host.survey import Hop
-from ..model import OTHER_PROTOCOLS, Backend, Farm, Scheduler, Topology
+from ...module_utils.host.declared import Family, Member, Pool, backend_key, family_of
+from ...module_utils.host.digests import LONGEST_KEY
+from ...module_utils.host.policy import Lane
+from ...module_utils.host.pool_maps import LANE_STRIDE
+from ...module_utils.host.survey import Survey
+from ..model import OTHER_PROTOCOLS, Backend, Farm, Host, Scheduler, Topology
 from .dispatch import Service, identifier
+from .numbers import BACKEND, numbered
 
-_HASH_SELECTORS = {
-    "src_addr": "{family} saddr",
-    "src_port": "th sport",
-    "dst_addr": "{family} daddr",
-    "dst_port": "th dport",
-    "src_mac": "ether saddr",
-    "dst_mac": "ether daddr",
+_SELECTORS = {
+    "src_addr": ("{family} saddr{mask}", "{address_type}"),
+    "src_port": ("th sport", "inet_service"),
+    "dst_addr": ("{family} daddr", "{address_type}"),
+    "dst_port": ("th dport", "inet_service"),
+    "src_mac": ("ether saddr", "ether_addr"),
+    "dst_mac": ("ether daddr", "ether_addr"),
 }
+# Long enough for the usual keepalives, short enough that one-shot flows such as DNS do not pile up.
+_UDP_IDLE_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
@@ -36,40 +46,68 @@ class Target:
     address: str
     way: Way
     chain: str
+    number: int
+
+
+class Pinning(NamedTuple):
+    """The chains that recall and pin flows. Farms with the same timeout share them."""
+
+    family: Family
+    protocol: str
+    milliseconds: int
+
+    def __str__(self) -> str:
+        return f"pins/{self.family}/{self.protocol}/{self.milliseconds / 1000:.10g}s"
 
 
 class PoolLayout:
-    def __init__(self, farm: Farm, family: Family, hops: Mapping[str, Hop]) -> None:
+    def __init__(self, farm: Farm, family: Family, host: Host, survey: Survey, leaving: Sequence[Backend]) -> None:
         self.farm = farm
         self.family = family
         self.vips = farm.vips_of(family)
-        self.name = f"{farm.topology}/{farm.name}/{family}"
+        self.id = f"{farm.name}/{family}"
+        self.name = f"{farm.topology}/{self.id}"
         self.table = "inet" if farm.topology.tracks_connections else "netdev"
-        # Only a disabled backend gets this far without a route.
-        backends = [backend for backend in farm.members_of(family) if backend.addresses[family] in hops]
+        self.hashed = farm.scheduler is Scheduler.HASH
+        self.metered = host.metrics and (self.table == "inet" or "tcp" in farm.protocols)
+        self.checks = [check for check in farm.checks if host.agent or check["type"] == "external"]
+        hands_over = self.hashed and self.table == "netdev"
+        self.mode: Literal["plain", "handover", "sticky"] = (
+            "sticky" if farm.persistence else "handover" if hands_over else "plain"
+        )
+
+        # Only a backend that takes no traffic gets this far without a route.
+        hops = survey["hops"]
+        backends = [backend for backend in (*farm.members_of(family), *leaving) if backend.addresses[family] in hops]
         self._hops = [hops[backend.addresses[family]] for backend in backends]
         self.devices = {hop["device"] for hop in self._hops}
-        self.targets = [self._target(backend, hop) for backend, hop in zip(backends, self._hops, strict=True)]
+        self.targets = self._targets(backends)
         ways = {target.way for target in self.targets}
         # With one way to all backends the map gives an address; otherwise it gives the backend's own chain.
         self.way = ways.pop() if len(ways) == 1 else None
         self.translates = any(backend.port for backend in backends)
-        self.hashed = farm.scheduler is Scheduler.HASH
-        self.buckets = max(
-            (
-                table_size([backend.weight for backend in backends if backend.priority == tier], hashed=self.hashed)
-                for tier in {backend.priority for backend in backends}
-            ),
-            default=table_size([], hashed=True),
-        )
+
+        tiers = {backend.priority for backend in backends}
+        weights = [[backend.weight for backend in backends if backend.priority == tier] for tier in tiers] or [[]]
+        self.table_size = max(table_size(tier, hashed=self.hashed) for tier in weights)
+        had = survey["memo"].get("buckets", {}).get(self.id, 0) if self.mode == "handover" else 0
+        self.buckets = max(self.table_size, had)
         # The name holds all that the declaration depends on, so a map is never declared anew under its old name.
-        self.map = f"pool/{farm.name}/{family}/{self.buckets}" + ("" if self.way else "/chains")
+        self.map = f"pool/{self.id}/{self.buckets}" + "/chains" * (not self.way) + "/sticky" * (self.mode == "sticky")
 
     @cached_property
     def is_routed(self) -> bool:
         """Rewritten packets follow the routing table, unless all backends are on one link."""
         rewrites = self.farm.topology in (Topology.STATELESS_NAT, Topology.L3DR)
         return rewrites and (len(self.devices) > 1 or any(hop["gateway"] for hop in self._hops))
+
+    @property
+    def pins_flows(self) -> bool:
+        return self.table == "netdev" and self.mode != "plain"
+
+    @property
+    def udp_idle(self) -> float:
+        return max(self.farm.udp_grace, _UDP_IDLE_SECONDS)
 
     def chain(self, protocol: str) -> str:
         return f"{self.name}/{protocol}"
@@ -79,7 +117,43 @@ class PoolLayout:
 
     def hash_key(self, protocol: str) -> str:
         fields = [field for field in self.farm.hash_on if protocol != OTHER_PROTOCOLS or not field.endswith("_port")]
-        return " . ".join(_HASH_SELECTORS[field].format(family=self.family) for field in fields or ["src_addr"])
+        return self._spelt(fields or ["src_addr"], 0)
+
+    def lane_offset(self, protocol: str) -> int:
+        return Lane.of(protocol).value * LANE_STRIDE
+
+    def pinning(self, protocol: str) -> Pinning:
+        seconds = self.farm.idle_timeout if Lane.of(protocol) is Lane.CONNECTIONS else self.udp_idle
+        return Pinning(self.family, protocol, round(seconds * 1000))
+
+    @property
+    def client_key(self) -> str:
+        return self._spelt(self._client_fields, 0)
+
+    @property
+    def client_key_is_long(self) -> bool:
+        address = 4 if self.family == "ip" else 16
+        sizes = {"addr": address, "port": 4, "mac": 8}
+        return sum(sizes[field.partition("_")[2]] for field in self._client_fields) > LONGEST_KEY
+
+    @property
+    def client_key_type(self) -> str:
+        return self._spelt(self._client_fields, 1)
+
+    @property
+    def clients(self) -> str:
+        """Named after its key, so that pins outlive every change but one of what a client is."""
+        return f"clients/{self.id}/{'-'.join(self._client_fields)}" + (f"/{self._prefix}" if self._prefix else "")
+
+    @cached_property
+    def fixed_pins(self) -> dict[str, int]:
+        numbers = {target.backend.name: target.number for target in reversed(self.targets)}
+        pins = self.farm.persistence.pins if self.farm.persistence else {}
+        return {
+            client: numbers[name]
+            for client, name in pins.items()
+            if family_of(client) == self.family and name in numbers
+        }
 
     def services(self) -> Iterator[Service]:
         for protocol in self.farm.protocols:
@@ -93,34 +167,74 @@ class PoolLayout:
                 for ports in self.farm.ports_on(target.backend):
                     yield Service(target.address, protocol, ports, self.reply_chain(protocol))
 
-    def declare(self, unready: Collection[str]) -> Pool:
+    def declare(self, unready: Collection[str], probes: Callable[[PoolLayout, str], dict[str, int]]) -> Pool:
+        farm = self.farm
+        hashing = declared.Hashing(fields=list(farm.hash_on), prefix=self._prefix, seed=farm.hash_seed)
+        persistence = declared.Persistence(
+            fields=list(self._client_fields), prefix=self._prefix, clients=self.clients, fixed=self.fixed_pins
+        )
         return Pool(
-            farm=self.farm.name,
-            topology=str(self.farm.topology),
+            farm=farm.name,
+            family=self.family,
+            topology=str(farm.topology),
+            scheduler=str(farm.scheduler),
             vips=self.vips,
-            protocols=list(self.farm.protocols),
-            ports=[list(ports) for ports in self.farm.ports],
+            protocols=list(farm.protocols),
+            ports=[list(ports) for ports in farm.ports],
             table=self.table,
             map=self.map,
+            mode=self.mode,
             buckets=self.buckets,
-            hashed=self.hashed,
-            members=[
-                Member(
-                    name=target.backend.name,
-                    address=target.address,
-                    port=target.backend.port,
-                    weight=target.backend.weight,
-                    priority=target.backend.priority,
-                    state=str(target.backend.state),
-                    ready=target.backend.name not in unready,
-                    value=target.address if self.way else {"goto": {"target": target.chain}},
-                )
-                for target in self.targets
-            ],
+            table_size=self.table_size,
+            hashing=hashing if self.hashed else None,
+            persistence=persistence if farm.persistence else None,
+            members=[self._member(target, unready, probes(self, target.address)) for target in self.targets],
+            checks=self.checks,
+            min_healthy=list(farm.min_healthy),
+            cut_when_down=farm.cut_when_down,
+            idle_timeout=farm.idle_timeout,
+            udp_grace=farm.udp_grace,
+            udp_idle=self.udp_idle,
+            metered=self.metered,
         )
 
-    def _target(self, backend: Backend, hop: Hop) -> Target:
-        address = backend.addresses[self.family]
-        device = None if self.farm.topology.tracks_connections or self.is_routed else hop["device"]
-        chain = f"{self.name}/to/{identifier(address)}" + (f"/{backend.port}" if backend.port else "")
-        return Target(backend, address, Way(backend.port, device), chain)
+    @property
+    def _client_fields(self) -> tuple[str, ...]:
+        return self.farm.persistence.by if self.farm.persistence else ()
+
+    @property
+    def _prefix(self) -> int | None:
+        return self.farm.persistence.prefixes[self.family] if self.farm.persistence else None
+
+    def _spelt(self, fields: Sequence[str], column: int) -> str:
+        anywhere, address_type = ("0.0.0.0", "ipv4_addr") if self.family == "ip" else ("::", "ipv6_addr")
+        mask = f" & {netaddr.IPNetwork(f'{anywhere}/{self._prefix}').netmask}" if self._prefix else ""
+        spelt = " . ".join(_SELECTORS[field][column] for field in fields)
+        return spelt.format(family=self.family, mask=mask, address_type=address_type)
+
+    def _targets(self, backends: list[Backend]) -> list[Target]:
+        keys = [backend_key(backend.addresses[self.family], backend.port) for backend in backends]
+        numbers = numbered(keys, BACKEND)
+        targets = []
+        for backend, key, hop in zip(backends, keys, self._hops, strict=True):
+            address = backend.addresses[self.family]
+            device = None if self.farm.topology.tracks_connections or self.is_routed else hop["device"]
+            chain = f"{self.name}/to/{identifier(address)}" + (f"/{backend.port}" if backend.port else "")
+            targets.append(Target(backend, address, Way(backend.port, device), chain, numbers[key]))
+        return targets
+
+    def _member(self, target: Target, unready: Collection[str], probes: dict[str, int]) -> Member:
+        backend = target.backend
+        return Member(
+            name=backend.name,
+            address=target.address,
+            port=backend.port,
+            weight=backend.weight,
+            priority=backend.priority,
+            state=str(backend.state),
+            ready=backend.name not in unready,
+            fallback=backend.fallback,
+            number=target.number,
+            value=target.address if self.way else {"goto": {"target": target.chain}},
+            probes=probes,
+        )

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import jinja2
 
+from ...module_utils.host import digests
+
 COLLECTION = Path(__file__).resolve().parents[3]
 
 
@@ -17,4 +19,5 @@ def render(role: str, layout: object) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.globals["digests"] = digests
     return environment.get_template(f"{role}.nft.j2").render(layout=layout)

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from ...module_utils.host.survey import Survey
 from ..inventory.faults import Faults
 from ..inventory.soundness import check_own_backend, check_ssh
-from ..model import FARM_PREFIX, Endpoint, Farm, Plan, State, Topology
+from ..model import FARM_PREFIX, Endpoint, Farm, Host, Plan, State, Topology
 from .holders import Holders
-from .memo import farms_in, set_up_backends
+from .memo import farms_in, placing, set_up_backends
 
 
 def check_balancers(plan: Plan, surveys: Mapping[str, Survey], faults: Faults) -> None:
@@ -28,6 +28,13 @@ def check_balancers(plan: Plan, surveys: Mapping[str, Survey], faults: Faults) -
             _check_login(farm, name, survey, own, faults)
             _check_paths(farm, name, survey, own, faults)
             _check_vips_are_free(farm, holders, faults)
+            _check_probes(farm, plan.hosts[name], own, faults)
+            if farms_in(survey).get(farm.name, {"placing": placing(farm)})["placing"] != placing(farm):
+                faults.warn(
+                    farm.variable,
+                    "a change of topology, scheduler, hash_on, hash_seed or persistence cannot be handed over in a "
+                    "stateless farm, so it breaks established connections",
+                )
 
 
 def backends_to_clean(plan: Plan, surveys: Mapping[str, Survey], faults: Faults) -> set[str]:
@@ -94,6 +101,21 @@ def _check_paths(farm: Farm, balancer: str, survey: Survey, own: set[str], fault
                     f"dsr needs its backends on the balancer's own links, but {balancer} reaches {backend.name} "
                     f"({address}) through {hop['gateway']}; use l3dr",
                 )
+
+
+def _check_probes(farm: Farm, balancer: Host, own: set[str], faults: Faults) -> None:
+    if (
+        not balancer.agent
+        or farm.topology is not Topology.DSR
+        or not any(check["type"] != "external" for check in farm.checks)
+    ):
+        return
+    for vip in own.intersection(farm.vips):
+        faults.add(
+            f"{farm.variable}.vips",
+            f"{vip} is the own address of {balancer.name}, so backends that hold it cannot answer its checks; "
+            "use a free address, or check: none",
+        )
 
 
 def _check_vips_are_free(farm: Farm, holders: Holders, faults: Faults) -> None:

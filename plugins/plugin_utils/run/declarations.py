@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...module_utils.host.declared import Declared, Vip
+from ...module_utils.host.declared import Agent, Declared, Vip, backend_key
+from ...module_utils.host.sockets import Listener
 from ...module_utils.host.survey import Questions, Survey
 from ..layout.backend import BackendLayout, Duty
 from ..layout.balancer import BalancerLayout
@@ -12,7 +13,7 @@ from ..layout.rendering import render
 from ..model import Plan
 from .holders import Holders
 from .journal import Journal
-from .memo import farms_in, remember_farm, remember_set_up
+from .memo import Visits, farms_in, remember_farm, remember_set_up
 
 
 def balancer_questions(plan: Plan, host: str) -> Questions:
@@ -23,10 +24,17 @@ def balancer_questions(plan: Plan, host: str) -> Questions:
         destinations=sorted(backends.union(*(farm.vips for farm in farms))),
         sources=[],
         probes=sorted(first_for) if plan.hosts[host].probe_vips else [],
+        members={
+            f"{farm.name}/{family}": [backend_key(b.addresses[family], b.port) for b in farm.members_of(family)]
+            for farm in farms
+            if not farm.topology.tracks_connections
+            for family in farm.families
+        },
+        listeners=[],
     )
 
 
-def backend_questions(plan: Plan, host: str) -> Questions:
+def backend_questions(plan: Plan, host: str, listeners: Sequence[Listener] = ()) -> Questions:
     behind = [(farm, backend) for farm, backend in plan.memberships(host) if farm.topology.needs_gateway]
     return Questions(
         destinations=sorted(
@@ -34,6 +42,8 @@ def backend_questions(plan: Plan, host: str) -> Questions:
         ),
         sources=sorted({address for _, backend in behind for address in backend.addresses.values()}),
         probes=[],
+        members={},
+        listeners=list(listeners),
     )
 
 
@@ -42,21 +52,28 @@ def declare_balancer(journal: Journal, host: str) -> Declared:
     survey, farms = surveys[host], plan.served_by(host)
     layout = BalancerLayout(plan.hosts[host], farms, survey)
     holders = Holders(plan, surveys)
-    prepared, attempted, previous = journal.reached("prepared"), journal.reached("attempted"), farms_in(survey)
-    memos = {farm.name: remember_farm(farm, previous.get(farm.name), prepared, attempted) for farm in farms}
+    visits = Visits(journal.reached("attempted"), journal.surveyed("backend"), journal.reached("prepared"))
+    previous, settings = farms_in(survey), plan.hosts[host]
+    memos = {farm.name: remember_farm(farm, previous.get(farm.name), visits, agent=settings.agent) for farm in farms}
     held = sorted({vip for farm in farms for vip in farm.vips if holders.of(farm, vip) == host})
     hops = survey["hops"]
     return Declared(
         ruleset=render("balancer", layout),
-        pools=[pool.declare(memos[pool.farm.name]["unready"]) for pool in layout.pools],
+        pools=[pool.declare(memos[pool.farm.name]["unready"], layout.probes.priorities) for pool in layout.pools],
         routes=[sets for family in layout.routes.values() for sets in family],
         vips=[
-            Vip(address=vip, device=hops[vip]["device"] if vip in hops else "lo", probe=plan.hosts[host].probe_vips)
+            Vip(address=vip, device=hops[vip]["device"] if vip in hops else "lo", probe=settings.probe_vips)
             for vip in held
         ],
         needs=layout.needs(),
         devices=[ingress.device for ingress in layout.ingresses],
-        memo={"farms": memos, "set_up": remember_set_up(plan, host, survey, journal.reached("released"))},
+        agent=Agent(metrics=list(settings.metrics_listen or ())) if settings.agent else None,
+        most_pins=layout.most_pins,
+        memo={
+            "farms": memos,
+            "set_up": remember_set_up(plan, host, survey, journal.reached("released")),
+            "buckets": {pool.id: pool.buckets for pool in layout.pools if pool.mode == "handover"},
+        },
     )
 
 
@@ -71,5 +88,7 @@ def declare_backend(duties: Sequence[Duty], survey: Survey) -> Declared | None:
         vips=layout.vips(),
         needs=layout.needs(survey),
         devices=[],
+        agent=None,
+        most_pins=0,
         memo={"duties": list(duties)},
     )

@@ -41,7 +41,10 @@ class Journal:
         return cast("Survey", pickle.loads(self._path(side, host).read_bytes()))
 
     def surveys(self, side: Side) -> dict[str, Survey]:
-        return {host: self.survey(side, host) for host in sorted(self._hosts(side))}
+        return {host: self.survey(side, host) for host in sorted(self.surveyed(side))}
+
+    def surveyed(self, side: Side) -> set[str]:
+        return self._hosts(side)
 
     def note(self, step: Step, host: str) -> None:
         self._write(self._path(step, host), None)

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from typing import TypedDict
+from typing import NamedTuple, TypedDict
 
 from ...module_utils.host.survey import Survey
 from ..model import Farm, Plan, Topology
 
 
+class Visits(NamedTuple):
+    """How far this run has got with the backends."""
+
+    attempted: Collection[str]
+    answered: Collection[str]
+    prepared: Collection[str]
+
+
 class FarmMemo(TypedDict):
     group: str
+    topology: str
+    placing: str  # all that decides where a known flow goes
     setup: str  # what a backend must have been prepared for
     ready: list[str]
     unready: list[str]
@@ -26,19 +36,39 @@ def set_up_backends(survey: Survey) -> Iterator[tuple[str, str]]:
     return ((farm, host) for farm, hosts in survey["memo"].get("set_up", {}).items() for host in hosts)
 
 
-def remember_farm(
-    farm: Farm, previous: FarmMemo | None, prepared: Collection[str], attempted: Collection[str]
-) -> FarmMemo:
+def placing(farm: Farm) -> str:
+    if farm.topology.tracks_connections:
+        return "conntrack"
+    persistence = farm.persistence and farm.persistence.prefixes
+    return repr((str(farm.topology), str(farm.scheduler), farm.hash_on, farm.hash_seed, persistence))
+
+
+def remember_farm(farm: Farm, previous: FarmMemo | None, visits: Visits, *, agent: bool) -> FarmMemo:
     """A backend that this run could not prepare waits outside the pool, unless it already serves this set-up."""
     setup = repr((str(farm.topology), farm.vips, farm.protocols, [str(ports) for ports in farm.ports], farm.dscp))
     served = previous["ready"] if previous and previous["setup"] == setup else []
     waited = previous["unready"] if previous else []
+    checks = farm.checks if agent else ()
+    # Checks let a backend in by themselves: any whose VIP they reach, and one that merely was switched off.
+    doubted = visits.answered if checks and farm.topology.needs_gateway else visits.attempted
     hosts = [backend.name for backend in farm.members if backend.managed and farm.topology is not Topology.SNAT]
+    unchecked = {backend.name for backend in farm.members if backend.fallback}
+    is_proved = any(check["through_vip"] for check in checks)
     unready = [
-        host for host in hosts if host not in prepared and host not in served and (host in attempted or host in waited)
+        host
+        for host in hosts
+        if host not in visits.prepared
+        and host not in served
+        and (host in doubted or host in waited)
+        and (host in unchecked or not is_proved)
     ]
     return FarmMemo(
-        group=farm.group, setup=setup, ready=[host for host in hosts if host not in unready], unready=unready
+        group=farm.group,
+        topology=str(farm.topology),
+        placing=placing(farm),
+        setup=setup,
+        ready=[host for host in hosts if host not in unready],
+        unready=unready,
     )
 
 

@@ -1,0 +1,177 @@
+"""Probes every target on its schedule, and turns runs of results into verdicts on backends."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import random
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ..host.declared import Pool, member_key, pool_id
+from ..host.live import Live, Verdict, checks_digest, probed_members
+from .prober import Failure, NoResultError, Prober
+from .targets import Target, targets_of
+
+log = logging.getLogger("nftfarm")
+
+# With more targets than this, the default interval grows beyond a second.
+PROBES_A_SECOND = 2000
+_RETRY_SECONDS = 0.25
+# Longer than the agent needs to put flushed tables back, during which no probe can follow a VIP's path.
+_PATH_PATIENCE_SECONDS = 2.0
+_MOST_DISCARDS = 3
+_REASON_SECONDS = 30
+
+
+class Finding(NamedTuple):
+    pool: str
+    member: str
+    verdict: Verdict
+
+
+@dataclass
+class _Round:
+    """A pool's first verdicts are handed on together, so that its first table is its real one."""
+
+    awaited: int = 0
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class _Subject:
+    pool: str
+    member: str
+    digest: str
+    first_round: _Round
+    verdict: Verdict | None
+    watches: list[_Watch] = field(default_factory=list)
+    quiet_until: float = 0
+
+
+@dataclass(eq=False)
+class _Watch:
+    target: Target
+    subjects: list[_Subject] = field(default_factory=list)
+    task: asyncio.Task[None] | None = None
+    up: bool | None = None  # None until `rise` or `fall` results in a row agree
+    passes: int = 0
+    failures: int = 0
+    failing_since: float = 0
+    failure: Failure | None = None
+
+    def note(self, failure: Failure | None) -> None:
+        self.passes, self.failures = (0, self.failures + 1) if failure else (self.passes + 1, 0)
+        if self.failures == 1:
+            self.failing_since = time.monotonic()
+        if failure is None:
+            self.up = True if self.passes >= self.target.check["rise"] else self.up
+        elif self.failures >= self.target.check["fall"] and (
+            not failure.is_path or time.monotonic() - self.failing_since >= _PATH_PATIENCE_SECONDS
+        ):
+            self.up, self.failure = False, failure
+
+
+class Monitor:
+    def __init__(self, report: Callable[[list[Finding]], None]) -> None:
+        self._report = report
+        self._prober = Prober()
+        self._watches: dict[Target, _Watch] = {}
+        self._listening_for_errors: Counter[str] = Counter()
+        self.stalled_at = 0.0
+
+    def follow(self, pools: list[Pool], live: Live) -> None:
+        """Targets that stay keep their schedule and their results."""
+        earlier, self._watches = self._watches, {}
+        subjects = []
+        for watch in earlier.values():
+            watch.subjects = []
+        for pool in pools:
+            digest, first_round = checks_digest(pool), _Round()
+            for member in probed_members(pool):
+                verdict = live.probed(pool, member)
+                verdict = verdict if verdict and verdict["checks"] == digest else None
+                first_round.awaited += verdict is None
+                subjects.append(subject := _Subject(pool_id(pool), member_key(member), digest, first_round, verdict))
+                for target in targets_of(pool, member):
+                    watch = self._watches[target] = self._watches.get(target) or earlier.pop(target, _Watch(target))
+                    watch.target = target
+                    watch.subjects.append(subject)
+                    subject.watches.append(watch)
+        for watch in earlier.values():
+            if watch.task:
+                watch.task.cancel()
+        self._listening_for_errors = Counter(target.address for target in self._watches if target.relies_on_errors)
+        for place, watch in enumerate(watch for watch in self._watches.values() if not watch.task):
+            watch.task = asyncio.create_task(self._keep_probing(watch, place / (2 * PROBES_A_SECOND)))
+        for subject in subjects:
+            self._judge(subject)
+
+    async def _keep_probing(self, watch: _Watch, pause: float) -> None:
+        discards = 0
+        while True:
+            await asyncio.sleep(pause)
+            started = time.monotonic()
+            try:
+                failure = await self._probe(watch)
+            except NoResultError as error:
+                log.warning("%s", error)
+            else:
+                doubtful = failure and failure.is_silence and self.stalled_at > started and discards < _MOST_DISCARDS
+                discards = discards + 1 if doubtful else 0
+                if not doubtful:
+                    watch.note(failure)
+                    for subject in watch.subjects:
+                        self._judge(subject)
+            pause = max(started + self._interval(watch) - time.monotonic(), 0)
+
+    async def _probe(self, watch: _Watch) -> Failure | None:
+        target = watch.target
+        try:
+            if target.vip and watch.failures + 1 >= target.check["fall"]:
+                return await self._prober.probe_both_ways(target)
+            return await self._prober.probe(target)
+        except NoResultError:
+            raise
+        except Exception as error:  # one probe's surprise must not end the watch on its backend
+            log.exception("probing %s", target.address)
+            return Failure(f"{target}: {error!r}", answered=False, is_silence=False)
+
+    def _interval(self, watch: _Watch) -> float:
+        chosen = watch.target.check["interval"]
+        interval = chosen or max(1.0, len(self._watches) / PROBES_A_SECOND)
+        if watch.failures and watch.up is not False and not chosen:
+            return _RETRY_SECONDS
+        if watch.up is False and watch.target.relies_on_errors:
+            # Linux sends one ICMP error a second to each peer, and a missing error would count as a pass.
+            return max(interval, 1.25 * self._listening_for_errors[watch.target.address])
+        return interval * random.uniform(0.9, 1.0)
+
+    def _judge(self, subject: _Subject) -> None:
+        is_first = subject.verdict is None
+        failure = next((watch.failure for watch in subject.watches if watch.up is False), None)
+        if not failure and not all(watch.up or (is_first and watch.passes) for watch in subject.watches):
+            return
+        reason = failure.reason if failure else ""
+        unchanged = subject.verdict if subject.verdict and subject.verdict["up"] == (not failure) else None
+        # A script may word each failure anew, so a new reason alone is passed on only now and then.
+        if unchanged and (unchanged["reason"] == reason or time.monotonic() < subject.quiet_until):
+            return
+        subject.quiet_until = time.monotonic() + (_REASON_SECONDS if unchanged else 0)
+        subject.verdict = Verdict(
+            up=not failure,
+            reason=reason,
+            since=unchanged["since"] if unchanged else time.time(),
+            answered=not failure or failure.answered,
+            checks=subject.digest,
+        )
+        waiting = subject.first_round
+        waiting.findings.append(Finding(subject.pool, subject.member, subject.verdict))
+        waiting.awaited -= is_first
+        # A change to a backend that has been judged before cannot wait for the newcomers.
+        if not waiting.awaited or not is_first:
+            self._report(waiting.findings)
+            waiting.findings = []

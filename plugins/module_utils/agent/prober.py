@@ -1,0 +1,85 @@
+"""One probe of one target, whatever its type."""
+
+from __future__ import annotations
+
+import asyncio
+import errno
+import os
+from dataclasses import replace
+from typing import NamedTuple
+
+from .datagram_probes import probe_dns, probe_udp
+from .icmp import Icmp
+from .script_probe import probe_script
+from .stream_probes import probe_banner, probe_http, probe_tcp
+from .targets import CheckError, Target
+from .transport import SilenceError
+
+# These say that the balancer is short of something, and nothing about the backend.
+_OUR_OWN_TROUBLE = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS, errno.EADDRINUSE, errno.EAGAIN)
+
+
+class Failure(NamedTuple):
+    reason: str
+    answered: bool
+    is_silence: bool
+    is_path: bool = False  # the service is there, but not by way of the VIP
+
+
+class NoResultError(Exception):
+    pass
+
+
+class Prober:
+    def __init__(self) -> None:
+        self._icmp = Icmp()
+
+    async def probe(self, target: Target) -> Failure | None:
+        try:
+            async with asyncio.timeout(target.timeout + 0.01):
+                await self._run(target)
+        except TimeoutError:
+            return _failure(target, f"no answer within {target.timeout:g} s", is_silence=True)
+        except CheckError as error:
+            return _failure(target, str(error), answered=error.answered, is_silence=isinstance(error, SilenceError))
+        except OSError as error:
+            if error.errno in _OUR_OWN_TROUBLE:
+                raise NoResultError(f"cannot probe: {os.strerror(error.errno or 0)}") from error
+            return _failure(
+                target, os.strerror(error.errno or 0).lower() if error.errno in errno.errorcode else str(error)
+            )
+        return None
+
+    async def probe_both_ways(self, target: Target) -> Failure | None:
+        """Tells a backend that has lost its VIP or its rules from one that has died."""
+        failure, direct = await asyncio.gather(self.probe(target), self.probe(replace(target, vip=None, priority=None)))
+        if not failure or failure.answered or direct:
+            return failure
+        reason = (
+            f"{target}: answers on its own address but not as the VIP {target.vip}; "
+            "the VIP or the rewrite rule is missing there, or the network strips DSCP"
+        )
+        return Failure(reason, answered=False, is_silence=failure.is_silence, is_path=True)
+
+    async def _run(self, target: Target) -> None:
+        match target.check["type"]:
+            case "icmp":
+                await self._icmp.ping(target)
+            case "tcp":
+                await probe_tcp(target)
+            case "udp":
+                await probe_udp(target, self._icmp)
+            case "http" | "https":
+                await probe_http(target)
+            case "dns":
+                await probe_dns(target)
+            case "banner":
+                await probe_banner(target)
+            case _:
+                await probe_script(target)
+
+
+def _failure(target: Target, cause: str, *, answered: bool = False, is_silence: bool = False) -> Failure:
+    # What a backend said ends up in the journal and on terminals.
+    printable = "".join(character if character.isprintable() else "?" for character in cause)
+    return Failure(f"{target}: {printable}", answered, is_silence)

@@ -1,0 +1,187 @@
+"""The agent's half that writes: verdicts, time and the network become changes in the kernel."""
+
+from __future__ import annotations
+
+import logging
+import queue
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+
+from ..host import store
+from ..host.cutting import cut_flows
+from ..host.declared import TABLE, Declared, Pool, member_key, nothing_declared, pool_id
+from ..host.errors import HostError
+from ..host.flows import elements_if_any
+from ..host.live import OVERRIDES, Live, checks_digest, probed_members, read_overrides
+from ..host.policy import Standing
+from ..host.pool_maps import unwrap
+from ..host.pools import PoolChange
+from ..host.reconciler import reconcile_pools
+from ..nft.kernel import Kernel, NftError
+from . import journal
+from .clock import HandoverClock
+from .host_watch import HostWatch
+from .monitor import Finding
+
+log = logging.getLogger("nftfarm")
+
+_TICK_SECONDS = 0.2
+_RETRY_SECONDS = 1.0
+# Small batches of routine work, so that a verdict never waits behind much of it.
+_ROUTINE_POOLS = 5
+_URGENT_POOLS = 100
+
+
+class Steward:
+    """Runs in a thread of its own, since the lock and libnftables block."""
+
+    def __init__(self, follow: Callable[[Declared, Live], None]) -> None:
+        self.findings: queue.SimpleQueue[list[Finding]] = queue.SimpleQueue()
+        self.active_at = time.monotonic()
+        self._follow = follow
+        self._kernel = Kernel()
+        self._host = HostWatch(self._kernel)
+        self._clock = HandoverClock()
+        self._declared = nothing_declared()
+        self._pools: dict[str, Pool] = {}
+        self._live = Live.read()
+        self._stamps: dict[str, tuple[int, ...]] = {}
+        self._unapplied: dict[str, list[Finding]] = {}
+        self._standings: dict[str, dict[str, Standing]] = {}
+        self._learning: set[str] = set()
+        self._floods_due = 0.0
+        self._said: set[str] = set()
+
+    def run(self) -> None:
+        with store.locked():
+            self._complain(self._live.write_overrides() + self._live.write_health())  # mends damaged copies
+        while True:
+            self.active_at = time.monotonic()
+            try:
+                self._turn()
+            except (HostError, NftError, OSError) as error:
+                self._complain([str(error)])
+                time.sleep(_RETRY_SECONDS)
+
+    def _turn(self) -> None:
+        self._collect(wait=not self._unapplied and not self._due_pools())
+        with store.locked():
+            self._reload()
+            reason = self._host.needs_reload(self._declared)
+            if not reason:
+                self._apply_findings()
+                self._host.follow_network(self._declared)
+                self._notice_floods()
+                self._cut(self._reconcile(self._due_pools()[:_ROUTINE_POOLS]))
+        if reason:
+            self._host.reload(reason)
+
+    def _collect(self, *, wait: bool) -> None:
+        with suppress(queue.Empty):
+            while True:
+                for finding in self.findings.get(wait, _TICK_SECONDS):
+                    self._unapplied.setdefault(finding.pool, []).append(finding)
+                wait = False
+
+    def _reload(self) -> None:
+        if self._has_changed("overrides", OVERRIDES):
+            before, self._live.overrides = self._live.overrides, read_overrides()
+            after = self._live.overrides
+            farms = {farm for farm in before.keys() | after.keys() if before.get(farm) != after.get(farm)}
+            self._clock.due.update((name, 0) for name, pool in self._pools.items() if pool["farm"] in farms)
+        # With every copy damaged, what is in memory is still the truth.
+        if self._has_changed("declared", store.declaration("balancer")) and (
+            declared := store.read_declared("balancer")
+        ):
+            self._adopt(declared)
+
+    def _has_changed(self, name: str, document: store.Document) -> bool:
+        before, self._stamps[name] = self._stamps.get(name), document.stamp()
+        return before != self._stamps[name]
+
+    def _adopt(self, declared: Declared) -> None:
+        before, self._pools = self._pools, {pool_id(pool): pool for pool in declared["pools"]}
+        self._declared = declared
+        for name in before.keys() - self._pools.keys():
+            self._clock.forget(name)
+            self._standings.pop(name, None)
+        self._clock.due.update((name, 0) for name, pool in self._pools.items() if before.get(name) != pool)
+        known = Live()
+        for pool in self._pools.values():
+            for member in probed_members(pool):
+                if verdict := self._live.probed(pool, member):
+                    known.note_verdict(pool, member_key(member), verdict)
+        self._live.health = known.health
+        self._complain(self._live.write_health())
+        # The monitor starts from what is in the kernel, and finds again whatever was on its way here.
+        self._collect(wait=False)
+        self._unapplied.clear()
+        self._host.look_again()
+        self._follow(declared, Live(health={name: dict(verdicts) for name, verdicts in known.health.items()}))
+
+    def _apply_findings(self) -> None:
+        names = list(self._unapplied)[:_URGENT_POOLS]
+        if not names:
+            return
+        for pool in (self._pools[name] for name in names if name in self._pools):
+            members, digest = {member_key(member): member for member in probed_members(pool)}, checks_digest(pool)
+            for _, key, verdict in self._unapplied[pool_id(pool)]:
+                if key in members and verdict["checks"] == digest:
+                    journal.verdict(pool, members[key], self._live.probed(pool, members[key]), verdict)
+                    self._live.note_verdict(pool, key, verdict)
+        changes = self._reconcile(name for name in names if name in self._pools)
+        for name in names:
+            del self._unapplied[name]
+        # Only now, since a run takes a stored verdict to be in the kernel.
+        self._complain(self._live.write_health())
+        self._cut(changes)
+
+    def _reconcile(self, names: Iterable[str]) -> list[PoolChange]:
+        pools = [self._pools[name] for name in names]
+        changes = reconcile_pools(self._kernel, pools, self._live, self._clock) if pools else []
+        for change in changes:
+            name = pool_id(change.pool)
+            journal.pool_change(change)
+            self._learning = (self._learning | {name}) if change.after.previous else (self._learning - {name})
+            if change.after.strays - change.before.strays:
+                self._clock.due[name] = 0  # their time runs from the next look
+        return changes
+
+    def _cut(self, changes: list[PoolChange]) -> None:
+        """Only after something has changed, since it lists every connection."""
+        fresh = [
+            change
+            for change in changes
+            if change.lapsed.resting or self._standings.get(pool_id(change.pool)) != change.decision.standings
+        ]
+        cut_flows(self._kernel, fresh)
+        self._standings.update((pool_id(change.pool), change.decision.standings) for change in fresh)
+
+    def _due_pools(self) -> list[str]:
+        now = time.monotonic()
+        return [name for name, due in self._clock.due.items() if due <= now]
+
+    def _notice_floods(self) -> None:
+        if time.monotonic() < self._floods_due:
+            return
+        self._floods_due = time.monotonic() + 1
+        pools = [self._pools[name] for name in self._learning if name in self._pools]
+        flooded = {
+            unwrap(vip)[0]
+            for family in {pool["family"] for pool in pools}
+            for vip in elements_if_any(self._kernel, "netdev", TABLE, f"pins/{family}/flooded")
+        }
+        for pool in pools:
+            if flooded.intersection(pool["vips"]):
+                self._complain([f"{journal.title(pool)}: no room for pins; unknown flows follow the table"])
+                self._clock.flooded.add(pool_id(pool))
+                self._clock.due[pool_id(pool)] = 0
+                self._learning.discard(pool_id(pool))
+
+    def _complain(self, complaints: list[str]) -> None:
+        """Log a trouble when it begins, not for as long as it lasts."""
+        for complaint in complaints:
+            if complaint not in self._said:
+                log.error("%s", complaint)
+        self._said = set(complaints) or self._said

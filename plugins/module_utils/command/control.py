@@ -1,0 +1,83 @@
+"""An operator's changes to a backend. They are stored first and then applied, with or without the agent."""
+
+from __future__ import annotations
+
+import copy
+import syslog
+import time
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ..host import store
+from ..host.cutting import cut_flows
+from ..host.declared import Member, Pool
+from ..host.errors import HostError
+from ..host.live import Live, Override, Overrides, Verdict, is_reported
+from ..host.reconciler import reconcile_pools
+from .balancer import Balancer
+
+INVENTORY = "inventory"
+MOST_WEIGHT = 65535
+
+
+@dataclass(frozen=True)
+class Order:
+    farm: str | None  # None is every farm that has the backend
+    backend: str
+    state: str | None = None
+    weight: int | str | None = None
+    health: str | None = None
+    reason: str | None = None
+
+    def __str__(self) -> str:
+        settings = {"state": self.state, "weight": self.weight, "health": self.health, "reason": self.reason}
+        return ", ".join(f"{name} {value}" for name, value in settings.items() if value is not None)
+
+
+def parse_weight(text: str) -> int | str:
+    if text == INVENTORY:
+        return text
+    if not (text.isascii() and text.isdigit() and int(text) <= MOST_WEIGHT):
+        raise HostError(f"{text!r} is not a weight; give 0 to {MOST_WEIGHT}, or {INVENTORY}")
+    return int(text)
+
+
+def carry_out(order: Order, *, check: bool = False) -> tuple[bool, list[str]]:
+    """Whether anything changed, and warnings."""
+    Balancer()  # says what is wrong before the lock would fail less clearly
+    with store.locked():
+        balancer, live = Balancer(), Live.read()
+        memberships = balancer.memberships(order.farm, order.backend)
+        if order.health and not any(is_reported(pool) for pool, _ in memberships):
+            raise HostError(f"no farm takes reports on {order.backend}; give the farm check: external")
+        before = copy.deepcopy(live.overrides)
+        for pool, member in memberships:
+            _amend(live, pool, member, order)
+        live.drop_lapsed_overrides(balancer.declared["pools"])
+        changed = live.overrides != before
+        if check:
+            return changed, []
+        warnings = [f"{failure}; this may not outlive a reboot" for failure in live.write_overrides()]
+        changes = reconcile_pools(balancer.kernel, [pool for pool, _ in memberships], live)
+        cut_flows(balancer.kernel, changes)
+    if changed:
+        syslog.openlog("nftfarm")
+        for farm, name in sorted({(pool["farm"], member["name"]) for pool, member in memberships}):
+            syslog.syslog(syslog.LOG_NOTICE, f"farm {farm}: {name} set by an operator: {order}")
+    empty = sorted({change.pool["farm"] for change in changes if not change.after.owners})
+    return changed, warnings + [f"farm {farm} now has no backend that serves" for farm in empty]
+
+
+def _amend(live: Live, pool: Pool, member: Member, order: Order) -> None:
+    overrides = live.overrides.setdefault(pool["farm"], {}).setdefault(member["name"], Overrides())
+    settings: dict[Literal["state", "weight"], Any] = {"state": order.state, "weight": order.weight}
+    for setting, value in settings.items():
+        if value in (INVENTORY, member[setting]):
+            overrides.pop(setting, None)
+        elif value is not None:
+            overrides[setting] = Override(value=value, inventory=member[setting])
+    if order.health:
+        up, known = order.health == "up", overrides.get("reported")
+        reason = "" if up else "reported down" + (f": {' '.join(order.reason.split())[:200]}" if order.reason else "")
+        if not known or known["reason"] != reason:
+            overrides["reported"] = Verdict(up=up, reason=reason, since=time.time(), answered=False, checks="")

@@ -1,0 +1,138 @@
+"""Which backend a client gets, and why: the kernel's own steps, retraced."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from ipaddress import ip_address, ip_network
+from typing import Any, TypedDict
+
+from ..host import jhash, pool_maps
+from ..host.declared import TABLE, Pool, family_of, member_key
+from ..host.digests import digest
+from ..host.errors import HostError
+from ..host.flows import Services, elements_if_any, pinned_flows, tracked_flows
+from ..host.handover import Table
+from ..host.policy import Lane
+from ..host.pools import shares
+from .balancer import Balancer, NoSuchError
+
+
+class Explanation(TypedDict):
+    farm: str
+    topology: str
+    backend: str | None  # None if it cannot be told, or there is none
+    address: str | None
+    reasons: list[str]
+
+
+@dataclass(frozen=True)
+class Question:
+    client: str
+    client_port: int | None
+    vip: str
+    port: int
+    protocol: str
+
+    def fields(self, names: list[str], prefix: int | None) -> list[Any] | None:
+        """None if the question does not give them all."""
+        client = str(ip_network((self.client, prefix), strict=False).network_address) if prefix else self.client
+        known = {"src_addr": client, "src_port": self.client_port, "dst_addr": self.vip, "dst_port": self.port}
+        values = [known.get(name) for name in names]
+        return None if None in values else values
+
+
+def parse_endpoint(text: str) -> tuple[str, int | None]:
+    has_port = "]:" in text or text.count(":") == 1
+    address, _, port = text.rpartition(":") if has_port else (text, "", "")
+    try:
+        if has_port and not 0 < int(port) < 65536:
+            raise ValueError(port)
+        return str(ip_address(address.strip("[]"))), int(port) if has_port else None
+    except ValueError:
+        raise HostError(f"{text!r} is not like 192.0.2.1, 192.0.2.1:80 or [2001:db8::1]:80") from None
+
+
+def explain(balancer: Balancer, question: Question) -> Explanation:
+    pool = Services(balancer.pools(None)).find(question.vip, question.protocol, question.port)
+    if not pool:
+        raise NoSuchError(f"no farm serves {question.protocol} port {question.port} of {question.vip}")
+    if family_of(question.client) != pool["family"]:
+        raise HostError(f"{question.client} and {question.vip} are not of one address family")
+    table = pool_maps.decode(pool, pool_maps.read_maps(balancer.kernel, pool))
+    members = {member_key(member): member for member in pool["members"]}
+    names = {key: member["name"] for key, member in members.items()}
+    key, reasons = _for_a_new_flow(balancer, pool, table, question, names)
+    if held := _known_flow(balancer, pool, table, question):
+        kind = "tracked" if pool["table"] == "inet" else "pinned"
+        key, reasons = (
+            held,
+            [f"this flow is open and {kind} to {names[held]}", *(f"for a new one, {r}" for r in reasons)],
+        )
+    return Explanation(
+        farm=pool["farm"],
+        topology=pool["topology"],
+        backend=names[key] if key else None,
+        address=members[key]["address"] if key else None,
+        reasons=reasons,
+    )
+
+
+def _known_flow(balancer: Balancer, pool: Pool, table: Table, question: Question) -> str | None:
+    flows = (
+        *tracked_flows([pool], "--orig-src", question.client, "--orig-dst", question.vip),
+        *pinned_flows(balancer.kernel, [pool], [question.protocol]),
+    )
+    if question.client_port is None:
+        return None
+    client = (question.client, question.client_port)
+    hashed, service = digest(client), (question.protocol, question.vip, question.port)
+    allowed = {*table.owners.values(), *(slot.key for slot in table.strays)}
+    for flow in flows:
+        is_this = flow.client in (client, hashed) and (flow.protocol, flow.vip, flow.port) == service
+        if is_this and flow.is_open and (pool["table"] == "inet" or flow.backend in allowed):
+            return flow.backend
+    return None
+
+
+def _for_a_new_flow(
+    balancer: Balancer, pool: Pool, table: Table, question: Question, names: dict[str, str]
+) -> tuple[str | None, list[str]]:
+    if not table.owners:
+        return None, ["no backend serves; see nftfarm status"]
+    if sticky := _sticky(balancer, pool, set(table.owners.values()), question):
+        return sticky[0], [f"{sticky[1]} {names[sticky[0]]}"]
+    hashing = pool["hashing"]
+    values = question.fields(hashing["fields"], hashing["prefix"]) if hashing else None
+    if not hashing or not values:
+        chances = ", ".join(sorted(f"{names[key]} {share:.1%}" for key, share in shares(table).items()))
+        cause = (
+            f"it depends on {' and '.join(hashing['fields'])}" if hashing else f"the scheduler is {pool['scheduler']}"
+        )
+        return next(iter(table.owners.values())) if len(shares(table)) == 1 else None, [f"{cause}: {chances}"]
+    bucket = jhash.bucket(values, hashing["seed"], table.size)
+    key = table.owners.get(bucket)
+    owner = names[key] if key else "no backend"
+    reasons = [f"the hash of {' and '.join(hashing['fields'])} is bucket {bucket} of {table.size}, which {owner} owns"]
+    lane = Lane.of(question.protocol)
+    for slot in table.previous:
+        if (slot.lane, slot.bucket) == (lane, bucket) and slot.key != key:
+            if lane is Lane.DATAGRAMS:
+                return slot.key, [*reasons, f"during the grace period its flows still go to {names[slot.key]}"]
+            reasons.append(f"the bucket is being handed over: a connection from before that stays on {names[slot.key]}")
+    return key, reasons
+
+
+def _sticky(balancer: Balancer, pool: Pool, serving: set[str], question: Question) -> tuple[str, str] | None:
+    if not (persistence := pool["persistence"]):
+        return None
+    by_number = {m["number"]: member_key(m) for m in pool["members"] if member_key(m) in serving}
+    for prefix, number in persistence["fixed"].items():
+        if ip_address(question.client) in ip_network(prefix) and number in by_number:
+            return by_number[number], f"the inventory pins {prefix} to"
+    values = question.fields(persistence["fields"], persistence["prefix"]) or []
+    spellings = (tuple(values), values[0], digest(values)) if values else ()
+    by_classid = {pool_maps.classid(number): key for number, key in by_number.items()}
+    for client, number in elements_if_any(balancer.kernel, pool["table"], TABLE, persistence["clients"]):
+        if pool_maps.unwrap(client)[0] in spellings and number in by_classid:
+            return by_classid[number], "persistence holds this client to"
+    return None

@@ -1,0 +1,19 @@
+"""One task of the `backend` module."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from .balancer import Balancer
+from .control import Order, parse_weight
+from .waiting import carry_out_and_wait, listeners
+
+
+def run_task(options: Mapping[str, Any], *, check: bool, warn: Callable[[str], None]) -> dict[str, Any]:
+    weight = None if options["weight"] is None else parse_weight(options["weight"])
+    order = Order(options["farm"], options["name"], options["state"], weight, options["health"], options["reason"])
+    memberships = Balancer().memberships(order.farm, order.backend)
+    changed = carry_out_and_wait(order, options["wait"], warn=warn, check=check, backend_counts=options["ask_backend"])
+    farms = sorted({pool["farm"] for pool, _ in memberships})
+    return {"changed": changed, "farms": farms, "listeners": listeners(memberships)}

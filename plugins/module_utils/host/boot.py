@@ -1,0 +1,49 @@
+"""What the boot units run: load the stored declaration."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from typing import cast
+
+from ..nft.kernel import Kernel, NftError
+from . import store
+from .declared import Side
+from .errors import HostError
+from .live import Live
+from .reconciler import Reconciliation
+
+log = logging.getLogger("nftfarm")
+
+
+def skip_next_load(side: Side) -> None:
+    """A run that has just done the work starts the unit only so that systemd knows."""
+    (store.RUN_DIRECTORY / f"{side}.loaded").touch()
+
+
+def load(side: Side) -> None:
+    with store.locked():
+        if (marker := store.RUN_DIRECTORY / f"{side}.loaded").exists():
+            marker.unlink()
+            return
+        declared = store.read_declared(side)
+        if declared is None:
+            raise HostError(f"{store.declaration(side).copies[0]} is missing or damaged; run the playbook again")
+        reconciliation = Reconciliation(side, declared, Kernel() if declared["ruleset"] else None, Live.read())
+        reconciliation.apply()
+        reconciliation.tidy_up()
+    for device in reconciliation.absent_devices:
+        log.warning("%s is missing; its farms start when it appears", device)
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(message)s", stream=sys.stdout)
+    try:
+        load(cast("Side", sys.argv[1]))
+    except (HostError, NftError, OSError) as error:
+        log.error("%s", error)
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

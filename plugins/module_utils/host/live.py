@@ -1,0 +1,117 @@
+"""Live state: what checks and operators have said since the inventory was applied. A run keeps it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from hashlib import sha256
+from typing import Any, TypedDict
+
+from .declared import Member, Pool, member_key, pool_id
+from .store import Document
+
+OVERRIDES = Document.lasting("state")
+HEALTH = Document.lasting("health")
+
+
+class Verdict(TypedDict):
+    up: bool
+    reason: str
+    since: float
+    answered: bool  # it failed, but something is listening
+    checks: str  # the digest of the checks that gave it
+
+
+class Override(TypedDict):
+    value: Any
+    inventory: Any  # what it overrides; it lapses when the inventory says something new
+
+
+class Overrides(TypedDict, total=False):
+    state: Override
+    weight: Override
+    reported: Verdict  # by an outside monitor
+
+
+@dataclass
+class Live:
+    overrides: dict[str, dict[str, Overrides]] = field(default_factory=dict)  # by farm, then backend name
+    health: dict[str, dict[str, Verdict]] = field(default_factory=dict)  # by pool, then member key
+
+    @classmethod
+    def read(cls) -> Live:
+        return cls(read_overrides(), (HEALTH.read() or {}).get("pools", {}))
+
+    def write_overrides(self) -> list[str]:
+        return OVERRIDES.write({"farms": self.overrides})
+
+    def write_health(self) -> list[str]:
+        return HEALTH.write({"pools": self.health})
+
+    def overrides_of(self, pool: Pool, member: Member) -> Overrides:
+        """Those in force."""
+        stored = self.overrides.get(pool["farm"], {}).get(member["name"])
+        if not stored or member["state"] == "absent":
+            return {}
+        in_force = Overrides()
+        for setting in ("state", "weight"):
+            if setting in stored and stored[setting]["inventory"] == member[setting]:
+                in_force[setting] = stored[setting]
+        if "reported" in stored and is_reported(pool):
+            in_force["reported"] = stored["reported"]
+        return in_force
+
+    def effective(self, pool: Pool, member: Member) -> Member:
+        in_force = self.overrides_of(pool, member)
+        if not in_force:
+            return member
+        changed = member.copy()
+        for setting in ("state", "weight"):
+            if setting in in_force:
+                changed[setting] = in_force[setting]["value"]
+        return changed
+
+    def drop_lapsed_overrides(self, pools: Iterable[Pool]) -> None:
+        kept: dict[str, dict[str, Overrides]] = {}
+        for pool in pools:
+            for member in pool["members"] if pool["farm"] in self.overrides else ():
+                if in_force := self.overrides_of(pool, member):
+                    kept.setdefault(pool["farm"], {})[member["name"]] = in_force
+        self.overrides = kept
+
+    def probed(self, pool: Pool, member: Member) -> Verdict | None:
+        return self.health.get(pool_id(pool), {}).get(member_key(member))
+
+    def note_verdict(self, pool: Pool, key: str, verdict: Verdict) -> None:
+        self.health.setdefault(pool_id(pool), {})[key] = verdict
+
+    def awaiting_verdict(self, pool: Pool) -> list[Member]:
+        """The members that the farm's present checks have yet to judge."""
+        digest = checks_digest(pool)
+        verdicts = ((member, self.probed(pool, member)) for member in probed_members(pool))
+        return [member for member, verdict in verdicts if not verdict or verdict["checks"] != digest]
+
+
+def read_overrides() -> dict[str, dict[str, Overrides]]:
+    farms: dict[str, dict[str, Overrides]] = (OVERRIDES.read() or {}).get("farms", {})
+    return farms
+
+
+def is_reported(pool: Pool) -> bool:
+    return any(check["type"] == "external" for check in pool["checks"])
+
+
+def is_probed(pool: Pool) -> bool:
+    return any(check["type"] != "external" for check in pool["checks"])
+
+
+def probed_members(pool: Pool) -> list[Member]:
+    """Drained and disabled ones too, so that their health is known when they are wanted again."""
+    members = pool["members"] if is_probed(pool) else []
+    return [member for member in members if member["state"] != "absent" and not member["fallback"]]
+
+
+def checks_digest(pool: Pool) -> str:
+    target = [pool["checks"], pool["topology"], pool["vips"], pool["ports"]]
+    return sha256(json.dumps(target, sort_keys=True).encode()).hexdigest()[:8]

@@ -1,0 +1,72 @@
+"""Reads a farm's `persistence`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import pairwise
+
+import netaddr
+
+from ...module_utils.host.declared import FAMILY_NAMES, family_of
+from ..model import HASH_FIELDS, OTHER_PROTOCOLS, Farm, Persistence
+from . import values
+from .faults import BadValueError, Faults, shown, suggest
+from .settings import Key, read_settings
+
+
+def _prefix(value: object) -> str:
+    try:
+        return str(netaddr.IPNetwork(str(value).strip()).cidr)
+    except (netaddr.AddrFormatError, ValueError):
+        raise BadValueError(
+            f"{shown(value)} is not a client's address; write it like 192.0.2.7 or 192.0.2.0/24"
+        ) from None
+
+
+def _pins(value: object) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise BadValueError(f"{shown(value)} is not a mapping; write it like {{192.0.2.0/24: web1}}")
+    pins = {_prefix(client): values.text(backend) for client, backend in value.items()}
+    for first, second in pairwise(sorted(map(netaddr.IPNetwork, pins))):
+        if second in first:
+            raise BadValueError(f"{second} lies within {first}; pin each client once")
+    return pins
+
+
+def _length(longest: int) -> Key:
+    return Key(lambda value: values.integer(1, longest)(str(value).removeprefix("/")), longest)
+
+
+KEYS = {
+    "timeout": Key(values.duration(1, 30 * 86400), 600.0),
+    "by": Key(values.choices(HASH_FIELDS), ("src_addr",)),
+    "prefix": _length(32),
+    "prefix6": _length(128),
+    "pins": Key(_pins, {}),
+}
+
+
+def read_persistence(where: str, given: object, farm: Farm, faults: Faults) -> Persistence | None:
+    """A mapping, `true`, or just the timeout."""
+    word = str(given).strip().lower()
+    if word in ("none", "false", "no", "off", "0"):
+        return None
+    written = given if isinstance(given, Mapping) else {} if word in ("true", "yes", "on") else {"timeout": given}
+    settings = read_settings(where, written, KEYS, faults)
+    if settings.keys() != KEYS.keys():
+        return None
+    if OTHER_PROTOCOLS in farm.protocols and any(field.endswith("_port") for field in settings["by"]):
+        faults.add(
+            f"{where}.by", f"{shown(settings['by'])} names a port, which not all protocols have; list the protocols"
+        )
+    backends = {backend.name: backend for backend in farm.backends}
+    for client, name in settings["pins"].items():
+        if name not in backends:
+            faults.add(
+                f"{where}.pins", f"{client}: {shown(name)} is not a backend of the farm; {suggest(name, backends)}"
+            )
+        elif family_of(client) not in backends[name].addresses.keys() & set(farm.families):
+            family = FAMILY_NAMES[family_of(client)]
+            faults.add(f"{where}.pins", f"{client}: the farm does not reach {name} by {family}; drop the pin")
+    lengths = {"ip": settings["prefix"] % 32 or None, "ip6": settings["prefix6"] % 128 or None}
+    return Persistence(settings["by"], lengths, settings["timeout"], settings["pins"])  # type: ignore[arg-type]
