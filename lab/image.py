@@ -14,7 +14,7 @@ CACHE = Path("/var/cache/nftfarm-lab")
 USER = "admin"
 
 _BASE = ["openssh-server", "python3", "sudo", "systemd", "systemd-sysv"]
-_PRODUCT = ["conntrack", "iproute2", "nftables", "python3-nftables"]
+_PRODUCT = ["conntrack", "iproute2", "nftables", "python3-dnspython", "python3-nftables"]
 _TOOLS = ["ethtool", "procps", "tcpdump"]
 # Ansible's apt module installs its own library first.
 _INSTALLABLE = [*_PRODUCT, "python3-apt"]

@@ -4,7 +4,7 @@ import pytest
 
 from ansible_collections.nftfarm.lb.plugins.plugin_utils.inventory.faults import Faults, RefusedError
 from ansible_collections.nftfarm.lb.plugins.plugin_utils.run.balancer_checks import backends_to_clean, check_balancers
-from ansible_collections.nftfarm.lb.plugins.plugin_utils.run.memo import remember_farm, remember_set_up
+from ansible_collections.nftfarm.lb.plugins.plugin_utils.run.memo import Visits, remember_farm, remember_set_up
 from inventories import farm, plan_of, survey_of
 
 BOTH = ["web1", "web2"]
@@ -12,14 +12,19 @@ DSR = farm(topology="dsr")
 SET_UP = survey_of(memo={"set_up": {"shop": BOTH}})
 
 
-def after_run(previous, prepared, attempted=BOTH, **settings):
-    return remember_farm(plan_of(shop=DSR | settings).farms[0], previous, prepared, attempted)
+def after_run(previous, prepared, attempted=BOTH, *, agent=False, **settings):
+    visits = Visits(attempted, answered=attempted, prepared=prepared)
+    return remember_farm(plan_of(shop=DSR | settings).farms[0], previous, visits, agent=agent)
 
 
 def test_a_backend_that_could_not_be_prepared_waits_until_a_run_prepares_it():
     failed = after_run(None, ["web1"])
     skipped = after_run(failed, [], attempted=[])
     assert [memo["unready"] for memo in (failed, skipped, after_run(skipped, BOTH))] == [["web2"], ["web2"], []]
+
+
+def test_a_check_through_the_vip_decides_by_itself_when_a_backend_is_ready():
+    assert after_run(None, ["web1"], agent=True)["unready"] == []
 
 
 def test_a_serving_backend_stays_in_the_pool_when_a_run_cannot_reach_it():
