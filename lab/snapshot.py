@@ -5,10 +5,13 @@ from lab.node import Node
 Snapshot = set[str]
 
 # Logins write to the pruned places. A directory's time is left out, since it moves when a file comes and goes.
+# The agent rewrites its verdicts and totals when it likes, so of those files only the names count.
 _FILES = r"""
 find / /run -xdev \( -path /var/log -o -path /tmp -o -path /var/tmp -o -path /root/.ansible -o -path /usr/share \
     -o -path '/usr/lib/python3*' -o -path /var/lib/systemd -o -path /var/lib/wtmpdb -o -path /var/lib/lastlog \
-    -o -path '/run/*' ! -path '*nftfarm*' \) -prune -o -type d -printf '%p/ %m\n' -o -printf '%p %m %s %T@ %l\n'
+    -o -path '/run/*' ! -path '*nftfarm*' \) -prune -o -type d -printf '%p/ %m\n' \
+    -o -regex '.*/nftfarm/\.\(health\|totals\)\..*\.new' \
+    -o -regex '.*/nftfarm/\(health\|totals\)\..*' -printf '%p %m\n' -o -printf '%p %m %s %T@ %l\n'
 """
 _PARTS = {
     "file": _FILES,

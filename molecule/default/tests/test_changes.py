@@ -3,6 +3,7 @@
 from contextlib import ExitStack, contextmanager
 
 import pytest
+from booting import wait_until_served
 
 from lab.neighbours import who_has
 from stage import TOPOLOGIES, backends_of, both_families, farm, staged, vip, vips
@@ -141,30 +142,31 @@ def test_a_run_repairs_rules_pools_vips_and_sysctls(stage):
     maps = [found for found in stage.objects("lb1", "map") if "steady_dnat" in found["name"]]
     damage = [f"flush chain {chain['family']} {chain['table']} {chain['name']}" for chain in chains]
     damage += [f"flush map {found['family']} {found['table']} {found['name']}" for found in maps]
-    # The service would heal some of this itself. Under its lock, it is not caught halfway through a change.
-    stage["lb1"].run("flock /var/lib/nftfarm systemctl kill --signal=STOP nftfarm")
+    # The agent would heal some of this itself. Under its lock, it is not caught halfway through a change.
+    stage["lb1"].run("flock /run/nftfarm systemctl kill --signal=STOP nftfarm-agent")
     try:
         stage["lb1"].run("nft -f -", stdin="\n".join(damage) + "\n")
         for address in vips(NUMBERS["stateless_nat"]):
             stage["lb1"].run(f"ip address flush dev eth0 to {address}")
         stage["router"].run("ip neighbour flush all")
         for host in ("near1", "near2"):
-            stage[host].run("nft flush ruleset; for vip in 10.0.0.103 fd00::103; do ip address flush lo to $vip; done")
+            stage[host].run("nft flush table inet nftfarm_backend")
+            stage[host].run("for vip in 10.0.0.103 fd00::103; do ip address flush lo to $vip; done")
         stage["near2"].run("echo 0 > /proc/sys/net/ipv4/conf/all/arp_ignore")
         assert [service for service in SERVICES if stage.serves(*service)] == []
         run = stage.run()
     finally:
-        stage["lb1"].run("systemctl kill --signal=CONT nftfarm")
+        stage["lb1"].run("systemctl kill --signal=CONT nftfarm-agent")
     assert {host for host, count in run.changed.items() if count} == {"lb1", "near1", "near2"}
     assert all(len(set(chosen)) == 2 for chosen in choices(stage, stage.new_ports(30)).values())
     assert who_has(stage["router"], vip(NUMBERS["dsr"], 4)) == {stage.mac("lb1")}
 
 
 def test_a_run_repairs_units_so_that_the_farms_survive_the_next_boot(stage):
-    stage["lb2"].run("systemctl disable --now nftfarm; rm /etc/systemd/system/nftfarm.service")
+    stage["lb2"].run("systemctl disable --now nftfarm nftfarm-agent; rm /etc/systemd/system/nftfarm*.service")
     stage["near1"].run("systemctl disable nftfarm-backend")
     stage["near2"].run("rm -r /usr/local/lib/nftfarm; echo damaged > /etc/nftfarm/backend.json")
     assert {host for host, count in stage.run().changed.items() if count} == {"lb2", "near1", "near2"}
     stage.lab.reboot("lb2", "near1", "near2")
-    for family in (4, 6):
-        assert backends_of(stage.ask(vip(111, family))) == {"near1", "near2"}
+    for address in vips(111):
+        wait_until_served(stage, address, 80, {"near1", "near2"})

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from booting import wait_until_served
 
 from lab.process import run
 from lab.site import CHECKOUT
@@ -94,6 +95,7 @@ def test_hostile_names_stay_text_in_a_run_and_at_boot(stage):
     for host in ("lb1", "near2"):
         assert "witness" in {table["name"] for table in stage.objects(host, "table")}
     stage.lab.reboot("lb1", "near2")
-    assert_serves(stage, 106)
-    assert backends_of(stage.ask(vips(108)[0])) == {"near2", "far1"}
+    for number, port, backends in ((106, 80, {"near2"}), (107, 443, {"near2"}), (108, 80, {"near2", "far1"})):
+        for address in vips(number):
+            wait_until_served(stage, address, port, backends)
     assert [stage[host].run("find /hostile", check=False).stdout for host in ("lb1", "near2")] == ["", ""]
