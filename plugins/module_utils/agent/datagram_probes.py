@@ -12,6 +12,10 @@ from .targets import CheckError, Target
 from .transport import SilenceError, connect, open_socket
 
 
+class UnprovenError(Exception):
+    """The host lives and the service is silent, but a refusal might have been held back."""
+
+
 async def probe_udp(target: Target, icmp: Icmp) -> None:
     send, expect = bytes.fromhex(target.options["send"] or ""), target.options["expect"]
     if expect is None:
@@ -30,7 +34,7 @@ async def probe_dns(target: Target) -> None:
     query = dns.message.make_query(options["name"], options["record"])
     try:
         response = dns.message.from_wire(await _exchange(target, query.to_wire()))
-    except dns.exception.DNSException:
+    except (dns.exception.DNSException, ValueError):
         raise CheckError("the answer is not DNS", answered=True) from None
     if not query.is_response(response):
         raise CheckError("the answer is not for the question", answered=True)
@@ -57,15 +61,24 @@ async def _send_unanswered(target: Target, request: bytes, icmp: Icmp) -> None:
     with open_socket(target, socket.SOCK_DGRAM) as sock:
         sock.connect((target.address, target.port))
         with icmp.refusal(target, sock.getsockname()[1]) as refused:
+            could_refuse = icmp.could_refuse(target)
             sock.send(request)
             is_alive = await _shows_life(target, icmp)
             if refused.done():
                 raise CheckError("port unreachable")
-        with suppress(BlockingIOError):
-            sock.recv(1)
-            return
+        try:
+            with suppress(BlockingIOError):
+                sock.recv(1)
+                return
+        except ConnectionRefusedError:
+            raise CheckError("port unreachable") from None
+        if icmp.was_just_refused(target):
+            raise CheckError("port unreachable")
         if not is_alive:
             raise SilenceError("no answer to UDP, ping or TCP; behind a strict firewall, use send and expect")
+        # Another probe may have drawn the last error in the meantime.
+        if not could_refuse or not icmp.could_refuse(target):
+            raise UnprovenError
 
 
 async def _shows_life(target: Target, icmp: Icmp) -> bool:

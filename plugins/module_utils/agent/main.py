@@ -33,11 +33,13 @@ def _notify(message: bytes) -> None:
 async def _serve() -> None:
     loop = asyncio.get_running_loop()
     metrics = MetricsServer()
+    endpoint: tuple[str, int] | None = None
 
     async def adopt(declared: Declared, live: Live) -> None:
+        nonlocal endpoint
         monitor.follow(declared["pools"], live)
-        endpoint = declared["agent"]["metrics"] if declared["agent"] else None
-        await metrics.listen_on((endpoint[0], endpoint[1]) if endpoint else None)
+        wanted = declared["agent"]["metrics"] if declared["agent"] else None
+        endpoint = (wanted[0], wanted[1]) if wanted else None
 
     steward = Steward(lambda declared, live: asyncio.run_coroutine_threadsafe(adopt(declared, live), loop).result())
     monitor = Monitor(steward.findings.put)
@@ -51,6 +53,7 @@ async def _serve() -> None:
         now = time.monotonic()
         if now - before > _BEAT_SECONDS + _STALL_SECONDS:
             monitor.stalled_at = now
+        await metrics.listen_on(endpoint)
         if now - reported > 1 and now - steward.active_at < _STEWARD_SECONDS:
             _notify(b"WATCHDOG=1")
             reported = now

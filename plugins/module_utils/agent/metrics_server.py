@@ -20,11 +20,13 @@ _IP_FREEBIND = 15
 class MetricsServer:
     def __init__(self) -> None:
         self._endpoint: tuple[str, int] | None = None
+        self._refused: tuple[str, int] | None = None
         self._server: asyncio.Server | None = None
         self._gathering: asyncio.Task[tuple[str, bytes]] | None = None
         self._clients = 0
 
     async def listen_on(self, endpoint: tuple[str, int] | None) -> None:
+        """To be called again and again, since a port that is in use may fall free."""
         if endpoint == self._endpoint:
             return
         if self._server:
@@ -38,7 +40,9 @@ class MetricsServer:
                 sock.bind(endpoint)
             except OSError as error:
                 sock.close()
-                log.error("cannot serve metrics on %s port %d: %s", *endpoint, error.strerror)
+                if endpoint != self._refused:
+                    log.error("cannot serve metrics on %s port %d: %s", *endpoint, error.strerror)
+                self._refused = endpoint
                 return
             self._server, self._endpoint = await asyncio.start_server(self._serve, sock=sock), endpoint
 

@@ -6,13 +6,14 @@ import asyncio
 import logging
 import random
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..host.declared import Pool, member_key, pool_id
 from ..host.live import Live, Verdict, checks_digest, probed_members
+from .datagram_probes import UnprovenError
 from .prober import Failure, NoResultError, Prober
 from .targets import Target, targets_of
 
@@ -63,6 +64,13 @@ class _Watch:
     failing_since: float = 0
     failure: Failure | None = None
 
+    @property
+    def is_out(self) -> bool:
+        """After a restart, only the stored verdicts tell."""
+        if self.up is None:
+            return any(subject.verdict and not subject.verdict["up"] for subject in self.subjects)
+        return not self.up
+
     def note(self, failure: Failure | None) -> None:
         self.passes, self.failures = (0, self.failures + 1) if failure else (self.passes + 1, 0)
         if self.failures == 1:
@@ -80,7 +88,8 @@ class Monitor:
         self._report = report
         self._prober = Prober()
         self._watches: dict[Target, _Watch] = {}
-        self._listening_for_errors: Counter[str] = Counter()
+        self._listening_for_errors: dict[str, list[_Watch]] = {}
+        self._quiet_until = 0.0
         self.stalled_at = 0.0
 
     def follow(self, pools: list[Pool], live: Live) -> None:
@@ -104,7 +113,9 @@ class Monitor:
         for watch in earlier.values():
             if watch.task:
                 watch.task.cancel()
-        self._listening_for_errors = Counter(target.address for target in self._watches if target.relies_on_errors)
+        self._listening_for_errors = defaultdict(list)
+        for target in (target for target in self._watches if target.relies_on_errors):
+            self._listening_for_errors[target.address].append(self._watches[target])
         for place, watch in enumerate(watch for watch in self._watches.values() if not watch.task):
             watch.task = asyncio.create_task(self._keep_probing(watch, place / (2 * PROBES_A_SECOND)))
         for subject in subjects:
@@ -117,8 +128,12 @@ class Monitor:
             started = time.monotonic()
             try:
                 failure = await self._probe(watch)
+            except UnprovenError:
+                watch.passes = 0
             except NoResultError as error:
-                log.warning("%s", error)
+                if started > self._quiet_until:
+                    log.warning("%s", error)
+                    self._quiet_until = started + _REASON_SECONDS
             else:
                 doubtful = failure and failure.is_silence and self.stalled_at > started and discards < _MOST_DISCARDS
                 discards = discards + 1 if doubtful else 0
@@ -131,10 +146,12 @@ class Monitor:
     async def _probe(self, watch: _Watch) -> Failure | None:
         target = watch.target
         try:
-            if target.vip and watch.failures + 1 >= target.check["fall"]:
-                return await self._prober.probe_both_ways(target)
-            return await self._prober.probe(target)
-        except NoResultError:
+            # A second probe of a closed UDP port would only use up the host's ICMP errors.
+            is_closed = target.relies_on_errors and watch.failure and not watch.failure.is_silence
+            if target.vip and watch.failures + 1 >= target.check["fall"] and not is_closed:
+                return await self._prober.probe_both_ways(target, needs_proof=watch.is_out)
+            return await self._prober.probe(target, needs_proof=watch.is_out)
+        except (NoResultError, UnprovenError):
             raise
         except Exception as error:  # one probe's surprise must not end the watch on its backend
             log.exception("probing %s", target.address)
@@ -143,11 +160,12 @@ class Monitor:
     def _interval(self, watch: _Watch) -> float:
         chosen = watch.target.check["interval"]
         interval = chosen or max(1.0, len(self._watches) / PROBES_A_SECOND)
+        if watch.target.relies_on_errors and watch.is_out and not watch.passes:
+            # Linux sends one ICMP error a second to each peer, and silence is a pass only while some are left.
+            closed = sum(other.is_out for other in self._listening_for_errors[watch.target.address])
+            return max(interval, 1.25 * closed) * random.uniform(1.0, 1.1)
         if watch.failures and watch.up is not False and not chosen:
             return _RETRY_SECONDS
-        if watch.up is False and watch.target.relies_on_errors:
-            # Linux sends one ICMP error a second to each peer, and a missing error would count as a pass.
-            return max(interval, 1.25 * self._listening_for_errors[watch.target.address])
         return interval * random.uniform(0.9, 1.0)
 
     def _judge(self, subject: _Subject) -> None:
@@ -169,9 +187,10 @@ class Monitor:
             checks=subject.digest,
         )
         waiting = subject.first_round
+        is_new = is_first or any(finding.member == subject.member for finding in waiting.findings)
         waiting.findings.append(Finding(subject.pool, subject.member, subject.verdict))
         waiting.awaited -= is_first
         # A change to a backend that has been judged before cannot wait for the newcomers.
-        if not waiting.awaited or not is_first:
+        if not waiting.awaited or not is_new:
             self._report(waiting.findings)
             waiting.findings = []

@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 import errno
 import os
+import ssl
 from dataclasses import replace
 from typing import NamedTuple
 
-from .datagram_probes import probe_dns, probe_udp
+from .datagram_probes import UnprovenError, probe_dns, probe_udp
 from .icmp import Icmp
 from .script_probe import probe_script
 from .stream_probes import probe_banner, probe_http, probe_tcp
@@ -34,25 +35,31 @@ class Prober:
     def __init__(self) -> None:
         self._icmp = Icmp()
 
-    async def probe(self, target: Target) -> Failure | None:
+    async def probe(self, target: Target, *, needs_proof: bool = False) -> Failure | None:
         try:
             async with asyncio.timeout(target.timeout + 0.01):
                 await self._run(target)
+        except UnprovenError:
+            if needs_proof:
+                raise
         except TimeoutError:
             return _failure(target, f"no answer within {target.timeout:g} s", is_silence=True)
         except CheckError as error:
             return _failure(target, str(error), answered=error.answered, is_silence=isinstance(error, SilenceError))
+        except ssl.SSLError as error:
+            return _failure(target, f"TLS: {error.reason or error}", answered=True)
         except OSError as error:
             if error.errno in _OUR_OWN_TROUBLE:
                 raise NoResultError(f"cannot probe: {os.strerror(error.errno or 0)}") from error
-            return _failure(
-                target, os.strerror(error.errno or 0).lower() if error.errno in errno.errorcode else str(error)
-            )
+            known = os.strerror(error.errno).lower() if error.errno else str(error)
+            return _failure(target, known or "the connection was closed")
         return None
 
-    async def probe_both_ways(self, target: Target) -> Failure | None:
+    async def probe_both_ways(self, target: Target, *, needs_proof: bool) -> Failure | None:
         """Tells a backend that has lost its VIP or its rules from one that has died."""
-        failure, direct = await asyncio.gather(self.probe(target), self.probe(replace(target, vip=None, priority=None)))
+        failure, direct = await asyncio.gather(
+            self.probe(target, needs_proof=needs_proof), self.probe(replace(target, vip=None, priority=None))
+        )
         if not failure or failure.answered or direct:
             return failure
         reason = (

@@ -13,7 +13,7 @@ from ..host.cutting import cut_flows
 from ..host.declared import TABLE, Declared, Pool, member_key, nothing_declared, pool_id
 from ..host.errors import HostError
 from ..host.flows import elements_if_any
-from ..host.live import OVERRIDES, Live, checks_digest, probed_members, read_overrides
+from ..host.live import HEALTH, OVERRIDES, Live, checks_digest, probed_members, read_overrides
 from ..host.policy import Standing
 from ..host.pool_maps import unwrap
 from ..host.pools import PoolChange
@@ -28,6 +28,7 @@ log = logging.getLogger("nftfarm")
 
 _TICK_SECONDS = 0.2
 _RETRY_SECONDS = 1.0
+_MENDING_SECONDS = 2.0
 # Small batches of routine work, so that a verdict never waits behind much of it.
 _ROUTINE_POOLS = 5
 _URGENT_POOLS = 100
@@ -51,11 +52,10 @@ class Steward:
         self._standings: dict[str, dict[str, Standing]] = {}
         self._learning: set[str] = set()
         self._floods_due = 0.0
+        self._mending_due: float | None = 0
         self._said: set[str] = set()
 
     def run(self) -> None:
-        with store.locked():
-            self._complain(self._live.write_overrides() + self._live.write_health())  # mends damaged copies
         while True:
             self.active_at = time.monotonic()
             try:
@@ -74,6 +74,7 @@ class Steward:
                 self._host.follow_network(self._declared)
                 self._notice_floods()
                 self._cut(self._reconcile(self._due_pools()[:_ROUTINE_POOLS]))
+                self._mend_files()
         if reason:
             self._host.reload(reason)
 
@@ -85,12 +86,12 @@ class Steward:
                 wait = False
 
     def _reload(self) -> None:
-        if self._has_changed("overrides", OVERRIDES):
+        # With every copy of a document damaged, what is in memory is still the truth.
+        if self._has_changed("overrides", OVERRIDES) and not OVERRIDES.is_lost():
             before, self._live.overrides = self._live.overrides, read_overrides()
             after = self._live.overrides
             farms = {farm for farm in before.keys() | after.keys() if before.get(farm) != after.get(farm)}
             self._clock.due.update((name, 0) for name, pool in self._pools.items() if pool["farm"] in farms)
-        # With every copy damaged, what is in memory is still the truth.
         if self._has_changed("declared", store.declaration("balancer")) and (
             declared := store.read_declared("balancer")
         ):
@@ -98,7 +99,32 @@ class Steward:
 
     def _has_changed(self, name: str, document: store.Document) -> bool:
         before, self._stamps[name] = self._stamps.get(name), document.stamp()
+        if before != self._stamps[name]:
+            self._mending_due = 0
         return before != self._stamps[name]
+
+    def _mend_files(self) -> None:
+        """Write the copies that are damaged, or that a full disk has left behind."""
+        self._has_changed("health", HEALTH)
+        if self._mending_due is None or time.monotonic() < self._mending_due:
+            return
+        self._mending_due = None
+        OVERRIDES.read()  # refuses a later release's file, which must not be overwritten
+        self._store(self._live.write_overrides, self._live.write_health)
+        self._stamps["overrides"] = OVERRIDES.stamp()
+
+    def _store(self, *writers: Callable[[], list[str]]) -> None:
+        """Checks go on whether or not their verdicts can be stored."""
+        complaints = []
+        for write in writers:
+            try:
+                complaints += write()
+            except HostError as error:
+                complaints.append(str(error))
+        self._stamps["health"] = HEALTH.stamp()
+        self._complain(complaints)
+        if complaints:
+            self._mending_due = time.monotonic() + _MENDING_SECONDS
 
     def _adopt(self, declared: Declared) -> None:
         before, self._pools = self._pools, {pool_id(pool): pool for pool in declared["pools"]}
@@ -113,7 +139,7 @@ class Steward:
                 if verdict := self._live.probed(pool, member):
                     known.note_verdict(pool, member_key(member), verdict)
         self._live.health = known.health
-        self._complain(self._live.write_health())
+        self._store(self._live.write_health)
         # The monitor starts from what is in the kernel, and finds again whatever was on its way here.
         self._collect(wait=False)
         self._unapplied.clear()
@@ -134,7 +160,7 @@ class Steward:
         for name in names:
             del self._unapplied[name]
         # Only now, since a run takes a stored verdict to be in the kernel.
-        self._complain(self._live.write_health())
+        self._store(self._live.write_health)
         self._cut(changes)
 
     def _reconcile(self, names: Iterable[str]) -> list[PoolChange]:

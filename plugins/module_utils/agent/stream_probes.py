@@ -5,17 +5,21 @@ from __future__ import annotations
 import asyncio
 import http.client
 import io
+import re
 import socket
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
+from pathlib import Path
 
 from .targets import CheckError, Target
 from .transport import connect, open_socket
 
 # So that a backend which answers without end costs no more than this.
 MOST_BYTES = 256 * 1024
+# Such as 103 Early Hints: the real response follows.
+_INTERIM = re.compile(rb"HTTP/1\.1 10[023].*?\r\n\r\n", re.DOTALL)
 
 
 async def probe_tcp(target: Target) -> None:
@@ -56,11 +60,13 @@ async def probe_http(target: Target) -> None:
     ]
     async with _stream(target, tls=target.check["type"] == "https") as (reader, writer):
         writer.write("\r\n".join([*lines, "", ""]).encode())
-        heard = b""
+        heard, count = b"", 0
         while True:
             more = await reader.read(MOST_BYTES)
-            heard += more
-            if _accepts(target, heard, is_all=not more or len(heard) > MOST_BYTES):
+            heard, count = heard + more, count + len(more)
+            while interim := _INTERIM.match(heard):
+                heard = heard[interim.end() :]
+            if _accepts(target, heard, is_all=not more or count > MOST_BYTES):
                 return
 
 
@@ -111,13 +117,11 @@ async def _stream(target: Target, *, tls: bool) -> AsyncIterator[tuple[asyncio.S
         try:
             reader, writer = await asyncio.open_connection(
                 sock=sock,
-                ssl=_tls_context(options["verify"], options["ca_file"]) if tls else None,
+                ssl=_tls_context(options["verify"], options["ca_file"], _version(options["ca_file"])) if tls else None,
                 server_hostname=(options["sni"] or target.address) if tls else None,
             )
         except ssl.SSLCertVerificationError as error:
             raise CheckError(f"certificate: {error.verify_message}", answered=True) from None
-        except ssl.SSLError as error:
-            raise CheckError(f"TLS: {error.reason or error}", answered=True) from None
         try:
             yield reader, writer
         finally:
@@ -126,8 +130,15 @@ async def _stream(target: Target, *, tls: bool) -> AsyncIterator[tuple[asyncio.S
             await asyncio.sleep(0)
 
 
+def _version(path: str | None) -> int | None:
+    """So that a renewed certificate is read."""
+    with suppress(OSError):
+        return Path(path).stat().st_ctime_ns if path else None
+    return None
+
+
 @lru_cache
-def _tls_context(verify: bool, ca_file: str | None) -> ssl.SSLContext:
+def _tls_context(verify: bool, ca_file: str | None, _file_version: int | None) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if not verify:
         context.check_hostname = False

@@ -11,7 +11,7 @@ from ..nft.kernel import Kernel, NftError
 from . import network, store
 from .declared import Declared, Side, member_key, nothing_declared
 from .errors import HostError
-from .installation import AGENT_UNIT, Installation, remove_directories_if_unused
+from .installation import AGENT_UNIT, GUARD_UNIT, Installation, remove_directories_if_unused
 from .live import Live, Verdict, checks_digest, probed_members
 from .policy import decide, verdict_on
 from .reconciler import Reconciliation
@@ -37,7 +37,9 @@ class Run:
     diff: bool
 
     def converge(self) -> Outcome:
-        installation = Installation(self.side, self.files)
+        has_rules = bool(self.declared and self.declared["ruleset"])
+        files = {name: text for name, text in self.files.items() if has_rules or name != GUARD_UNIT}
+        installation = Installation(self.side, files)
         if self.check:
             outcome, _ = self._reconcile()
         else:

@@ -18,6 +18,7 @@ PROGRAM_DIRECTORY = Path("/usr/local/lib/nftfarm")
 COMMAND = Path("/usr/local/sbin/nftfarm")
 BOOT_UNITS: dict[Side, str] = {"balancer": "nftfarm.service", "backend": "nftfarm-backend.service"}
 AGENT_UNIT = "nftfarm-agent.service"
+GUARD_UNIT = "nftfarm-backend-guard.service"
 
 _UNIT_DIRECTORY = Path("/etc/systemd/system")
 
@@ -27,7 +28,7 @@ class Installation:
 
     def __init__(self, side: Side, files: Mapping[str, str]) -> None:
         self._side = side
-        units = [BOOT_UNITS[side], *([AGENT_UNIT] if side == "balancer" else [])]
+        units = [BOOT_UNITS[side], AGENT_UNIT if side == "balancer" else GUARD_UNIT]
         program = {PROGRAM_DIRECTORY / name: text for name, text in sorted(files.items()) if name.endswith(".py")}
         wanted: dict[Path, str | None] = dict.fromkeys(PROGRAM_DIRECTORY.rglob("*.py") if files else ())
         wanted |= program

@@ -65,6 +65,10 @@ class Document:
             path.unlink(missing_ok=True)  # or it would hide the newer copy
         return list(failures.values())
 
+    def is_lost(self) -> bool:
+        """Whether there are copies, and none of them is whole."""
+        return bool(self.stamp()) and self.read() is None
+
     def stamp(self) -> tuple[int, ...]:
         """Differs once the document has been written."""
         stamps: list[int] = []

@@ -72,6 +72,9 @@ def _status_range(value: object) -> list[int]:
 def _headers(value: object) -> dict[str, str]:
     if not isinstance(value, Mapping):
         raise BadValueError("is not a mapping; write it like {Accept: text/plain}")
+    for name, text in value.items():
+        if text is None or isinstance(text, bool | list | Mapping):
+            raise BadValueError(f"the value of {shown(name)} is not text; put it in quotes")
     if any(not str(text).isprintable() for text in value.values()):
         raise BadValueError("a value has a line break or another control character; give each on one line")
     return {_matching(_TOKEN, "give a header's name")(name).title(): str(text) for name, text in value.items()}
@@ -202,6 +205,9 @@ def _check(kind: str, settings: dict[str, Any], farm: Farm) -> Check:
         settings["sni"] = settings["sni"] or next(
             iter(re.findall(f"^{_HOST_NAME}", (settings.get("host") or "").partition(":")[0])), None
         )
+        if kind == "https":
+            # Servers refuse a request whose Host differs from the name of the handshake.
+            settings["host"] = settings["host"] or settings["sni"]
         settings["verify"] = bool(settings["ca_file"]) if settings["verify"] is None else settings["verify"]
     protocol = {"udp": "udp", "dns": "udp", "icmp": None, "script": None, "external": None}.get(kind, "tcp")
     on_service = protocol in farm.protocols and (
