@@ -25,3 +25,8 @@ hosts:
     serves: true
     interfaces: {front: 12}
     routes: {default: router}
+  web3:
+    system: equipped
+    serves: true
+    interfaces: {front: 13}
+    routes: {default: router}

@@ -35,7 +35,7 @@ def lab_name(output):
     return re.search(r"Lab (demo-\w+)", output)[1]
 
 
-def test_the_demo_shows_who_answered_and_cleans_up(demo):
+def test_the_demo_shows_who_answered_survives_a_crash_and_a_drain_and_cleans_up(demo):
     output, _ = demo.communicate(timeout=600)
 
     assert demo.returncode == 0, output
@@ -43,6 +43,13 @@ def test_the_demo_shows_who_answered_and_cleans_up(demo):
     assert sum(answered.values()) == 200
     assert 0 < 2 * answered["web1"] < answered["web2"]
     assert "saw the client as 192.0.2.10." in output
+    rows = re.findall(r"(killed|drained|serving) +(\d+) of +(\d+) streams alive +(\d+) new", output)
+    assert {fate: (int(alive) / int(held), int(new)) for fate, alive, held, new in rows} == {
+        "killed": (0, 0),
+        "drained": (1, 0),
+        "serving": (1, 60),
+    }
+    assert re.search(r"web3 .*down.*connection refused", output)
     assert traces_of(lab_name(output)) == []
 
 

@@ -3,3 +3,4 @@ lb_farm_web:
   vips: [10.0.0.100]
   ports: [80, 443]
   topology: dsr
+  check: {type: http, path: /healthz}
