@@ -18,6 +18,7 @@ SWEEP_SECONDS = 600
 
 @dataclass
 class _Times:
+    buckets: int = 0
     previous: dict[Slot, float] = field(default_factory=dict)
     strays: dict[Slot, float] = field(default_factory=dict)
     activity: dict[Slot, tuple[int, float]] = field(default_factory=dict)  # the packet count, and since when
@@ -34,6 +35,13 @@ class HandoverClock:
     def forget(self, name: str) -> None:
         self._times.pop(name, None)
         self.due.pop(name, None)
+
+    def keep_only(self, pool: Pool, table: Table) -> None:
+        """A slot that has gone may come back before the next look, and must then be timed anew."""
+        times = self._times[pool_id(pool)]
+        times.previous = {slot: since for slot, since in times.previous.items() if slot in table.previous}
+        times.strays = {slot: since for slot, since in times.strays.items() if slot in table.strays}
+        times.activity = {slot: times.activity[slot] for slot in times.strays}
 
     def __call__(self, pool: Pool, table: Table, decision: Decision, packets: dict[Slot, int]) -> Lapsed:
         name, now = pool_id(pool), self._now()
@@ -67,7 +75,10 @@ def _observed(
 ) -> _Times:
     counts = {slot: packets.get(slot, 0) for slot in table.strays}
     has_datagrams = Lane.DATAGRAMS in lanes_of(pool)
+    if old.buckets != table.size:
+        old = _Times(resting=old.resting)  # the same numbers now stand for other buckets
     return _Times(
+        buckets=table.size,
         previous={slot: old.previous.get(slot, now) for slot in table.previous},
         strays={slot: old.strays.get(slot, now) for slot in table.strays},
         activity={

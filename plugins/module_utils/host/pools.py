@@ -20,6 +20,8 @@ from .pool_maps import FAST, Elements
 class Clock(Protocol):
     def __call__(self, pool: Pool, table: Table, decision: Decision, packets: dict[Slot, int]) -> Lapsed: ...
 
+    def keep_only(self, pool: Pool, table: Table) -> None: ...
+
 
 @dataclass(frozen=True)
 class PoolChange:
@@ -79,6 +81,8 @@ def plan_pool(
     decision = decide(pool, live, set(before.owners.values()))
     lapsed = clock(pool, before, decision, pool_maps.slot_packets(pool, maps)) if clock else Lapsed()
     after = _advance(pool, source, before, _owners(pool, before, decision), decision, lapsed)
+    if clock:
+        clock.keep_only(pool, after)
     wanted = pool_maps.encode(pool, after)
     if decision.postponed and pool["mode"] == "plain" and all(isinstance(v, str) for v in maps.elements[FAST].values()):
         wanted = maps.elements  # an address serves as well whether or not it is still a member
