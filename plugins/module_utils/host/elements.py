@@ -35,7 +35,7 @@ class ElementChange:
         for role, wanted in change.wanted.items():
             name, held = (change.pool["table"], TABLE, change.pool["map"] + role), change.held[role]
             self.delete(name, [wrap(key) for key, value in held.items() if wanted.get(key, ...) != value])
-            new = ((wrap(key), value) for key, value in wanted.items() if held.get(key, ...) != value)
+            new = ([wrap(key), value] for key, value in wanted.items() if held.get(key, ...) != value)
             self.add(name, [element if element[1] else element[0] for element in new])
 
 

@@ -64,7 +64,7 @@ def unwrap(key: Any) -> tuple[Any, dict[str, int]]:
 
 
 def wrap(key: Any) -> Any:
-    return {"concat": key} if isinstance(key, tuple) else key
+    return {"concat": list(key)} if isinstance(key, tuple) else key
 
 
 def keys_by_value(pool: Pool) -> dict[str, str]:
