@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..nft.kernel import Kernel, NftError
+from . import conntrack
 from .commands import run
 from .declared import TABLE, Family, Pool, backend_key, member_key, pool_id
 from .digests import digest
@@ -23,9 +23,9 @@ _ENTRY = re.compile(
 )
 _PROTOCOLS = {"6": "tcp", "17": "udp", "132": "sctp"}
 _ICMP = ("1", "58")
-_SELECTORS = {"-p": "number", "-s": "client", "-d": "vip", "--sport": "client_port", "--dport": "port", "-w": "zone"}
 _OVER = ("TIME_WAIT", "CLOSE", "LAST_ACK", "CLOSED")
 _UNANSWERED = ("SYN_SENT", "COOKIE_WAIT")
+_MOST_FAILED_DELETES = 24
 
 
 class Flow(NamedTuple):
@@ -86,7 +86,12 @@ def tracked_flows(pools: Iterable[Pool], *selectors: str) -> Iterator[Flow]:
                 backend=next((key for key in keys if key in members[pool_id(pool)]), None),
                 is_open=entry["state"] not in _OVER,
                 is_unanswered=entry["state"] in _UNANSWERED,
-                handle=" ".join(f"{flag} {entry[name]}" for flag, name in _SELECTORS.items() if entry[name]),
+                handle=conntrack.Entry(
+                    int(entry["number"]),
+                    (entry["client"], entry["vip"]),
+                    None if port is None else (client_port or 0, port),
+                    int(entry["zone"] or 0),
+                ),
             )
 
 
@@ -105,9 +110,8 @@ def pinned_flows(
             client, vip, port = (key[:2], key[2], key[3]) if protocol in _WITH_PORTS else (key[:-1], key[-1], None)
             if vip in vips and (pool := services.find(vips[vip], protocol, port)):
                 backend = keys.get((pool_id(pool), number))
-                yield Flow(
-                    pool, protocol, client, vips[vip], port, backend, key not in closing, False, (name, wrap(key))
-                )
+                handle = (name, wrapped.get("elem", {}).get("expires", 0), wrap(key))
+                yield Flow(pool, protocol, client, vips[vip], port, backend, key not in closing, False, handle)
 
 
 def elements_if_any(kernel: Kernel, family: str, table: str, name: str) -> list[Any]:
@@ -121,21 +125,26 @@ def forget(kernel: Kernel, flows: Iterable[Flow]) -> None:
     entries, pins = [], defaultdict(list)
     for flow in flows:
         if flow.pool["table"] == "inet":
-            entries.append(f"-D {flow.handle}\n")
+            entries.append(flow.handle)
         else:
-            pins[flow.handle[0]].append(flow.handle[1])
+            pins[flow.handle[0]].append(flow.handle[1:])
     if entries:
-        # A flow that has ended meanwhile counts as an error.
-        run("conntrack", "--load-file", "-", feed="".join(entries), check=False)
-    for name, keys in pins.items():
-        _delete_those_left(kernel, name, keys)
+        conntrack.delete(entries)
+    for name, listed in pins.items():
+        _delete_those_left(kernel, name, [key for _, key in sorted(listed, key=lambda pin: pin[0])])
 
 
 def _delete_those_left(kernel: Kernel, name: tuple[str, str, str], keys: list[Any]) -> None:
-    """A pin that has expired meanwhile fails the transaction, so a failed batch is halved."""
-    with suppress(NftError):
-        kernel.run([command("delete", name, keys)])
-        return
-    if len(keys) > 1:
-        _delete_those_left(kernel, name, keys[::2])
-        _delete_those_left(kernel, name, keys[1::2])
+    """A pin that has expired meanwhile fails the transaction, so a failed batch is halved.
+
+    Failures are slow, so the first `keys`, which expire soonest, may be left to do so. They have lost their slots.
+    """
+    batches, failures = [keys], 0
+    while batches and failures < _MOST_FAILED_DELETES:
+        batch = batches.pop()
+        try:
+            kernel.run([command("delete", name, batch)])
+        except NftError:
+            failures += 1
+            if half := len(batch) // 2:
+                batches += (batch[:half], batch[half:])
