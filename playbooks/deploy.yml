@@ -1,5 +1,18 @@
 ---
 # ansible-playbook -i INVENTORY playbooks/deploy.yml -e lb_deploy_hosts=web -e lb_deploy_tasks=upgrade.yml
+- name: Check the arguments, since a play without hosts would pass for a success
+  hosts: localhost
+  gather_facts: false
+  tasks:
+    - name: Check that there is something to deploy
+      ansible.builtin.assert:
+        that:
+          - lb_deploy_tasks is defined
+          - lb_deploy_hosts is defined
+          - query('ansible.builtin.inventory_hostnames', lb_deploy_hosts) | length > 0
+        fail_msg: give lb_deploy_tasks, a file of tasks, and lb_deploy_hosts, a pattern that matches backends
+        quiet: true
+
 - name: Deploy to the backends in turn, without failing a request
   hosts: "{{ lb_deploy_hosts | default('lb_deploy_hosts_is_not_set') }}"
   serial: "{{ lb_deploy_serial | default(1) }}"
@@ -23,7 +36,8 @@
 
     - name: Drain the host on every balancer
       nftfarm.lb.backend:
-        state: draining
+        state: paused
+        allow_outage: "{{ lb_deploy_allow_outage | default(false) }}"
       delegate_to: "{{ item }}"
       loop: "{{ groups.balancers }}"
       register: nftfarm_drained
@@ -36,7 +50,7 @@
 
     - name: Wait for the flows that the balancers can see
       nftfarm.lb.backend:
-        state: draining
+        state: paused
         wait: "{{ nftfarm_seconds }}"
         ask_backend: true
       delegate_to: "{{ item }}"
@@ -55,7 +69,7 @@
 
     - name: Wait for its checks to pass, and put it back
       nftfarm.lb.backend:
-        state: inventory
+        state: resumed
         wait: "{{ nftfarm_seconds }}"
       delegate_to: "{{ item }}"
       loop: "{{ groups.balancers }}"

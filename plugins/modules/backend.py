@@ -27,8 +27,13 @@ options:
     description:
       - V(draining) sends it no new connections, V(disabled) also cuts its own, and V(enabled) undoes both.
       - V(inventory) goes back to what the inventory says.
+      - V(paused) drains it where it is enabled, and V(resumed) undoes only that, so an operator's drain outlives both.
     type: str
-    choices: [enabled, draining, disabled, inventory]
+    choices: [enabled, draining, disabled, inventory, paused, resumed]
+  allow_outage:
+    description: Let O(state=paused) take the last backend that serves a farm. Otherwise that fails the task.
+    type: bool
+    default: false
   weight:
     description: A number from 0 to 65535, or V(inventory).
     type: str
@@ -41,7 +46,7 @@ options:
     type: str
   wait:
     description:
-      - With O(state=draining), the seconds to wait afterwards for the backend's connections to end.
+      - With O(state=draining) or O(state=paused), the seconds to wait afterwards for its connections to end.
       - Otherwise, the seconds to wait beforehand for its checks to pass.
       - The task fails when they are up.
     type: float
@@ -98,7 +103,8 @@ def main() -> None:
         argument_spec={
             "name": {"type": "str", "required": True, "aliases": ["backend"]},
             "farm": {"type": "str"},
-            "state": {"type": "str", "choices": ["enabled", "draining", "disabled", "inventory"]},
+            "state": {"type": "str", "choices": ["enabled", "draining", "disabled", "inventory", "paused", "resumed"]},
+            "allow_outage": {"type": "bool", "default": False},
             "weight": {"type": "str"},
             "health": {"type": "str", "choices": ["up", "down"]},
             "reason": {"type": "str"},

@@ -18,6 +18,10 @@ class NoSuchError(HostError):
     """A farm, backend or service that this balancer does not have."""
 
 
+class UsageError(HostError):
+    """An argument that would be wrong on any balancer."""
+
+
 class Balancer:
     def __init__(self) -> None:
         if os.geteuid():

@@ -13,8 +13,9 @@ from ..host.cutting import cut_flows
 from ..host.declared import Member, Pool
 from ..host.errors import HostError
 from ..host.live import Live, Override, Overrides, Verdict, is_reported
+from ..host.pools import plan_pool
 from ..host.reconciler import reconcile_pools
-from .balancer import Balancer
+from .balancer import Balancer, UsageError
 
 INVENTORY = "inventory"
 MOST_WEIGHT = 65535
@@ -28,6 +29,11 @@ class Order:
     weight: int | str | None = None
     health: str | None = None
     reason: str | None = None
+    allow_outage: bool = False  # lets a pause take a farm's last backend
+
+    @property
+    def drains(self) -> bool:
+        return self.state in ("draining", "paused")
 
     def __str__(self) -> str:
         settings = {"state": self.state, "weight": self.weight, "health": self.health, "reason": self.reason}
@@ -38,7 +44,7 @@ def parse_weight(text: str) -> int | str:
     if text == INVENTORY:
         return text
     if not (text.isascii() and text.isdigit() and int(text) <= MOST_WEIGHT):
-        raise HostError(f"{text!r} is not a weight; give 0 to {MOST_WEIGHT}, or {INVENTORY}")
+        raise UsageError(f"{text!r} is not a weight; give 0 to {MOST_WEIGHT}, or {INVENTORY}")
     return int(text)
 
 
@@ -55,6 +61,8 @@ def carry_out(order: Order, *, check: bool = False) -> tuple[bool, list[str]]:
             _amend(live, pool, member, order)
         live.drop_lapsed_overrides(balancer.declared["pools"])
         changed = live.overrides != before
+        if order.state == "paused" and not order.allow_outage:
+            _refuse_an_outage(balancer, [pool for pool, _ in memberships], live, order.backend)
         if check:
             return changed, []
         warnings = [f"{failure}; this may not outlive a reboot" for failure in live.write_overrides()]
@@ -68,9 +76,25 @@ def carry_out(order: Order, *, check: bool = False) -> tuple[bool, list[str]]:
     return changed, warnings + [f"farm {farm} now has no backend that serves" for farm in empty]
 
 
+def _refuse_an_outage(balancer: Balancer, pools: list[Pool], live: Live, backend: str) -> None:
+    changes = (plan_pool(balancer.kernel, pool, live) for pool in pools)
+    if farms := {change.pool["farm"] for change in changes if change.before.owners and not change.after.owners}:
+        raise HostError(
+            f"{backend} is the last backend that serves farm {', '.join(sorted(farms))}; "
+            "bring another back first, or set allow_outage (lb_deploy_allow_outage)"
+        )
+
+
 def _amend(live: Live, pool: Pool, member: Member, order: Order) -> None:
     overrides = live.overrides.setdefault(pool["farm"], {}).setdefault(member["name"], Overrides())
-    settings: dict[Literal["state", "weight"], Any] = {"state": order.state, "weight": order.weight}
+    if order.state == "paused":
+        if live.effective(pool, member)["state"] == "enabled":
+            overrides.update({"state": Override(value="draining", inventory=member["state"]), "paused": True})
+        state = None
+    else:
+        was_paused = order.state and overrides.pop("paused", False)
+        state = ("enabled" if was_paused else None) if order.state == "resumed" else order.state
+    settings: dict[Literal["state", "weight"], Any] = {"state": state, "weight": order.weight}
     for setting, value in settings.items():
         if value in (INVENTORY, member[setting]):
             overrides.pop(setting, None)

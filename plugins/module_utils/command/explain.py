@@ -9,12 +9,11 @@ from typing import Any, TypedDict
 from ..host import jhash, pool_maps
 from ..host.declared import TABLE, Pool, family_of, member_key
 from ..host.digests import digest
-from ..host.errors import HostError
 from ..host.flows import Services, elements_if_any, pinned_flows, tracked_flows
 from ..host.handover import Table
 from ..host.policy import Lane
 from ..host.pools import shares
-from .balancer import Balancer, NoSuchError
+from .balancer import Balancer, NoSuchError, UsageError
 
 
 class Explanation(TypedDict):
@@ -49,7 +48,7 @@ def parse_endpoint(text: str) -> tuple[str, int | None]:
             raise ValueError(port)
         return str(ip_address(address.strip("[]"))), int(port) if has_port else None
     except ValueError:
-        raise HostError(f"{text!r} is not like 192.0.2.1, 192.0.2.1:80 or [2001:db8::1]:80") from None
+        raise UsageError(f"{text!r} is not like 192.0.2.1, 192.0.2.1:80 or [2001:db8::1]:80") from None
 
 
 def explain(balancer: Balancer, question: Question) -> Explanation:
@@ -57,7 +56,7 @@ def explain(balancer: Balancer, question: Question) -> Explanation:
     if not pool:
         raise NoSuchError(f"no farm serves {question.protocol} port {question.port} of {question.vip}")
     if family_of(question.client) != pool["family"]:
-        raise HostError(f"{question.client} and {question.vip} are not of one address family")
+        raise UsageError(f"{question.client} and {question.vip} are not of one address family")
     table = pool_maps.decode(pool, pool_maps.read_maps(balancer.kernel, pool))
     members = {member_key(member): member for member in pool["members"]}
     names = {key: member["name"] for key, member in members.items()}

@@ -11,7 +11,7 @@ import time
 from ..host.errors import HostError
 from ..nft.kernel import NftError
 from . import metrics, table
-from .balancer import Balancer, NoSuchError
+from .balancer import Balancer, NoSuchError, UsageError
 from .control import Order, parse_weight
 from .explain import Question, explain, parse_endpoint
 from .status import gather
@@ -83,7 +83,7 @@ def _status(arguments: argparse.Namespace) -> None:
 def _explain(arguments: argparse.Namespace) -> None:
     vip, port = parse_endpoint(arguments.service)
     if port is None:
-        raise HostError(f"{arguments.service} lacks its port; write VIP:PORT, or [VIP]:PORT for IPv6")
+        raise UsageError(f"{arguments.service} lacks its port; write VIP:PORT, or [VIP]:PORT for IPv6")
     found = explain(Balancer(), Question(*parse_endpoint(arguments.client), vip, port, arguments.protocol or "tcp"))
     if arguments.json:
         print(json.dumps(found, indent=2))
@@ -120,7 +120,7 @@ def _steer(arguments: argparse.Namespace) -> None:
     weight = parse_weight(given["weight"]) if "weight" in given else None
     order = Order(farm, backend, _STATES.get(arguments.command), weight, given.get("health"), given.get("reason"))
     wait, progress = given.get("wait"), _Progress()
-    drains = wait is not None and order.state == "draining"
+    drains = wait is not None and order.drains
     try:
         changed = carry_out_and_wait(order, wait, warn=_warn, progress=progress)
     finally:
@@ -143,7 +143,7 @@ def main() -> int:
             {"status": _status, "explain": _explain}.get(arguments.command, _steer)(arguments)
     except (HostError, NftError, OSError) as error:
         print(f"nftfarm: {error}", file=sys.stderr)
-        return {TimedOutError: 3, NoSuchError: 4}.get(type(error), 1)  # type: ignore[arg-type]
+        return {UsageError: 2, TimedOutError: 3, NoSuchError: 4}.get(type(error), 1)  # type: ignore[arg-type]
     except KeyboardInterrupt:
         return 130
     return 0

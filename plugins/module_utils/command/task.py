@@ -12,7 +12,8 @@ from .waiting import carry_out_and_wait, listeners
 
 def run_task(options: Mapping[str, Any], *, check: bool, warn: Callable[[str], None]) -> dict[str, Any]:
     weight = None if options["weight"] is None else parse_weight(options["weight"])
-    order = Order(options["farm"], options["name"], options["state"], weight, options["health"], options["reason"])
+    given = {name: options[name] for name in ("farm", "state", "health", "reason", "allow_outage")}
+    order = Order(backend=options["name"], weight=weight, **given)
     memberships = Balancer().memberships(order.farm, order.backend)
     changed = carry_out_and_wait(order, options["wait"], warn=warn, check=check, backend_counts=options["ask_backend"])
     farms = sorted({pool["farm"] for pool, _ in memberships})

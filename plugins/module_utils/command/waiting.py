@@ -54,12 +54,12 @@ def carry_out_and_wait(
     """
     farm, backend = order.farm, order.backend
     seconds = None if check or order.state == "disabled" else seconds
-    if seconds is not None and order.state != "draining":
+    if seconds is not None and not order.drains:
         _await(lambda: _ailment(farm, backend), seconds, progress, f"{backend} is not healthy")
     changed, warnings = carry_out(order, check=check)
     for warning in warnings:
         warn(warning)
-    if seconds is not None and order.state == "draining":
+    if seconds is not None and order.drains:
         _await(lambda: _remaining(farm, backend, backend_counts), seconds, progress, f"{backend} is not drained")
     return changed
 

@@ -30,6 +30,7 @@ class Override(TypedDict):
 
 class Overrides(TypedDict, total=False):
     state: Override
+    paused: bool  # the state is a deploy's drain, which the deploy may undo
     weight: Override
     reported: Verdict  # by an outside monitor
 
@@ -58,6 +59,8 @@ class Live:
         for setting in ("state", "weight"):
             if setting in stored and stored[setting]["inventory"] == member[setting]:
                 in_force[setting] = stored[setting]
+        if "state" in in_force and "paused" in stored:
+            in_force["paused"] = True
         if "reported" in stored and is_reported(pool):
             in_force["reported"] = stored["reported"]
         return in_force

@@ -26,7 +26,11 @@ def _prefix(value: object) -> str:
 def _pins(value: object) -> dict[str, str]:
     if not isinstance(value, Mapping):
         raise BadValueError(f"{shown(value)} is not a mapping; write it like {{192.0.2.0/24: web1}}")
-    pins = {_prefix(client): values.text(backend) for client, backend in value.items()}
+    pins: dict[str, str] = {}
+    for client, backend in value.items():
+        prefix, name = _prefix(client), values.text(backend)
+        if pins.setdefault(prefix, name) != name:
+            raise BadValueError(f"{prefix} is pinned to both {pins[prefix]} and {name}; pin each client once")
     for first, second in pairwise(sorted(map(netaddr.IPNetwork, pins))):
         if second in first:
             raise BadValueError(f"{second} lies within {first}; pin each client once")
