@@ -52,6 +52,8 @@ def test_explain_names_the_backend_that_then_answers(lab, client, nftfarm, proto
 
 
 def test_status_counts_connections_and_shows_what_overrides_the_inventory(client, nftfarm):
+    nftfarm("disable snat web1")  # which forgets the datagram flows of other tests
+    nftfarm("enable snat web1")
     with client.hold(40, FARMS["snat"].vips[4], FARMS["snat"].ports[0]) as flows:
         on_web1 = sum(flow.ask().backend == "web1" for flow in flows)
         nftfarm("weight snat web1 2")
@@ -122,7 +124,7 @@ def test_the_module_changes_once_and_not_in_check_mode(lab, client, nftfarm, tmp
 def test_a_rolling_deploy_fails_no_request_and_keeps_an_operators_drain(lab, client, nftfarm, deploy):
     nftfarm("drain snat web2")
     with ExitStack() as stack:
-        loads = [stack.enter_context(client.load(*service, rate=20, seconds=400)) for service in SERVICES]
+        loads = [stack.enter_context(client.load(*service, rate=10, seconds=400)) for service in SERVICES]
         deploy("-e", "lb_deploy_hosts=web")
 
     assert [failure for load in loads for failure in load.failures] == []

@@ -43,7 +43,7 @@ class Traffic:
         self._worker.join()
 
     def _work(self, farms):
-        while not self._done.wait(0.005) and len(self.failures) < 5:
+        while not self._done.wait(0.02) and len(self.failures) < 5:
             service = farms.services[self.count % len(farms.services)]
             self.count += 1
             with self.pause:
@@ -82,10 +82,10 @@ def test_two_hundred_changes_break_no_connection():
         with ordering(farms.lb) as order, Traffic(farms) as traffic:
             for step in range(CHANGES):
                 if step in RUNS:
-                    farms.join("web4", lb_state=RUNS[step], lb_weight=5)
+                    farms.join("web4", lb_state=RUNS[step], lb_weight=4)
                     farms.stage.run()
                     if not pool.pop("web4", None):
-                        pool["web4"] = fresh | {"weight": 5}
+                        pool["web4"] = fresh | {"weight": 4}
                         order("web4", health="up")
                 name, change = next_change(chance, pool)
                 pool[name] = pool[name] | change

@@ -91,11 +91,10 @@ def keep_pinned(
 
 
 def _kept(slots: set[Slot], lanes: Collection[Lane], decision: Decision, lapsed: Lapsed) -> set[Slot]:
-    return {
-        slot
-        for slot in slots
-        if slot.lane in lanes
-        and slot.key in decision.standings
-        and decision.standings[slot.key].keeps(slot.lane)
-        and not (slot.lane is Lane.DATAGRAMS and slot.key in lapsed.resting)
+    keeping = {
+        (lane, key)
+        for lane in lanes
+        for key, standing in decision.standings.items()
+        if standing.keeps(lane) and not (lane is Lane.DATAGRAMS and key in lapsed.resting)
     }
+    return {slot for slot in slots if (slot.lane, slot.key) in keeping}

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from enum import Enum
+from enum import Enum, IntEnum
 
 from .declared import Member, Pool, member_key
 from .live import Live, Verdict, is_probed, is_reported
 
 
-class Lane(Enum):
+class Lane(IntEnum):
     """Flows that show where they begin, and flows that do not."""
 
     CONNECTIONS = 1

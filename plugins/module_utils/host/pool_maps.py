@@ -16,6 +16,7 @@ from .policy import Lane
 LANE_STRIDE = 65536
 FAST, MOVED, SLOTS, ACCEPTING = "", "/moved", "/slots", "/accepting"
 ROLES = {"plain": (FAST,), "handover": (FAST, MOVED, SLOTS), "sticky": (MOVED, SLOTS, ACCEPTING)}
+_LANES = {lane.value: lane for lane in Lane}
 
 Elements = dict[Any, Any]
 
@@ -141,9 +142,9 @@ def traffic(pool: Pool, maps: Maps, staying: dict[str, Elements] | None = None) 
 
 
 def _position(slot: Slot) -> int:
-    return slot.lane.value * LANE_STRIDE + slot.bucket
+    return slot.lane * LANE_STRIDE + slot.bucket
 
 
 def _slot(position: int, key: str | None) -> Slot | None:
     lane, bucket = divmod(position, LANE_STRIDE)
-    return Slot(Lane(lane), bucket, key) if key and 1 <= lane <= len(Lane) else None
+    return Slot(_LANES[lane], bucket, key) if key and lane in _LANES else None
