@@ -23,6 +23,21 @@ exec systemd-nspawn --directory=root --boot --register=no --keep-unit --console=
 """
 _POWER_OFF = signal.SIGRTMIN + 4
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"
+CLEAN_ENVIRONMENT = ["env", "-i", f"PATH={_PATH}", "HOME=/root", "LANG=C.UTF-8"]
+
+
+def identity(name: str) -> dict[str, str]:
+    """Give the files that set a host apart from others of its image, by path."""
+    return {
+        "etc/hostname": f"{name}\n",
+        "etc/hosts": f"127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {name}\n",
+        "etc/machine-id": f"{uuid.uuid4().hex}\n",
+    }
+
+
+def mode_of(file: str) -> int:
+    """Tell the permissions of a file that the lab gives a host."""
+    return 0o600 if file.endswith("_key") else 0o644
 
 
 @dataclass(frozen=True)
@@ -36,26 +51,20 @@ class Container:
     @property
     def prefix(self) -> list[str]:
         """The words that run a command in the container, whatever state its network is in."""
-        clean_environment = ["env", "-i", f"PATH={_PATH}", "HOME=/root", "LANG=C.UTF-8"]
-        return ["nsenter", "--all", f"--target={self._init()}", *clean_environment]
+        return ["nsenter", "--all", f"--target={self._init()}", *CLEAN_ENVIRONMENT]
 
     def install(self, image: Path, files: Mapping[str, str], units: list[str]) -> None:
         """Lay these files over the image, and enable these units."""
         (self.directory / "image").symlink_to(image)
         top = self.directory / "files"
-        identity = {
-            "etc/hostname": f"{self.name}\n",
-            "etc/hosts": f"127.0.0.1 localhost\n::1 localhost\n127.0.1.1 {self.name}\n",
-            "etc/machine-id": f"{uuid.uuid4().hex}\n",
-        }
-        for name, text in {**identity, **files}.items():
+        for name, text in {**identity(self.name), **files}.items():
             (top / name).parent.mkdir(parents=True, exist_ok=True)
             (top / name).write_text(text)
         wanted = top / "etc/systemd/system/multi-user.target.wants"
         wanted.mkdir(parents=True, exist_ok=True)
         # These modes hide the image's, so they must not depend on the umask.
         for path in (top, *top.rglob("*")):
-            path.chmod(0o755 if path.is_dir() else 0o600 if path.name.endswith("_key") else 0o644)
+            path.chmod(0o755 if path.is_dir() else mode_of(path.name))
         for unit in units:
             (wanted / unit).symlink_to(f"../{unit}")
 

@@ -3,7 +3,7 @@
 import ipaddress
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Self
@@ -23,6 +23,7 @@ class System(StrEnum):
     BARE = "bare"  # only a network namespace
     EQUIPPED = "equipped"  # a container with the product's packages and no package source
     FRESH = "fresh"  # a container without them, whose apt can install them
+    VM = "vm"  # equipped, but an emulated machine with Debian's own kernel
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,20 @@ class Host:
     sysctls: Mapping[str, int | str] = field(default_factory=dict)
     # Whether the echo server runs.
     serves: bool = False
-    # Further Debian packages of a container.
+    # Further Debian packages of a container or a virtual machine.
     packages: Sequence[str] = ()
+    # The rest is for virtual machines. The segments to which two cables lead, as an active-backup bond.
+    bonds: Sequence[str] = ()
+    # A segment -> the VLAN that the host's addresses there stand on. Only peers with the same tag hear it.
+    vlans: Mapping[str, int] = field(default_factory=dict)
+    # Whether the host's clock counts instructions, one a nanosecond.
+    counts_instructions: bool = False
+
+    def __post_init__(self) -> None:
+        if self.system != System.VM and (self.bonds or self.vlans or self.counts_instructions):
+            raise LabError("bonds, vlans and counts_instructions need system: vm")
+        if strangers := {*self.bonds, *self.vlans} - set(self.interfaces):
+            raise LabError(f"a bond or a VLAN needs an interface on its segment: {', '.join(sorted(strangers))}")
 
 
 @dataclass(frozen=True)
@@ -53,6 +66,18 @@ class Interface:
     addresses: Sequence[Address]
     # The other end of the cable, in the controller's namespace.
     port: str
+    bonded: bool = False
+    vlan: int | None = None
+
+    @property
+    def device(self) -> str:
+        """The device that has the addresses."""
+        return f"{self.name}.{self.vlan}" if self.vlan else self.name
+
+    @property
+    def cables(self) -> dict[str, str]:
+        """The port of each network card."""
+        return {self.name + end: self.port + end for end in (("a", "b") if self.bonded else ("",))}
 
 
 @dataclass(frozen=True)
@@ -87,8 +112,13 @@ class Description:
 
     def interfaces(self, host: str) -> list[Interface]:
         """List a host's interfaces."""
-        legs = self.hosts[host].interfaces.items()
-        return [self.interface(f"eth{index}", segment, number) for index, (segment, number) in enumerate(legs)]
+        described = self.hosts[host]
+        interfaces = []
+        for index, (segment, number) in enumerate(described.interfaces.items()):
+            bonded = segment in described.bonds
+            plain = self.interface(f"{'bond' if bonded else 'eth'}{index}", segment, number)
+            interfaces.append(replace(plain, bonded=bonded, vlan=described.vlans.get(segment)))
+        return interfaces
 
     def routes(self, host: str) -> list[tuple[str, str]]:
         """List a host's routes as (destination, gateway address), in every family that both have."""

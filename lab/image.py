@@ -1,4 +1,4 @@
-"""Debian root file systems, built once and shared read-only by all containers."""
+"""Debian root file systems, built once and shared read-only by all hosts."""
 
 import fcntl
 import hashlib
@@ -38,13 +38,18 @@ _COMMON = [
 ]
 # Last, since the hooks before it download from these sources.
 _NO_MIRROR = 'find "$1/etc/apt" -type f \\( -name "*.list" -o -name "*.sources" \\) ! -name lab.list -delete'
+_VM_PACKAGES = ["busybox-static", "kmod"]
+_VM_HOOK = (Path(__file__).parent / "guest/equip").read_text()
 
 
 def root_for(system: System, release: str, extra: Sequence[str] = ()) -> Path:
-    """Give the root of such a system with these extra packages, and build it if the cache lacks it."""
-    fresh = system is System.FRESH
-    packages = [*_BASE, *([] if fresh else [*_PRODUCT, *_TOOLS]), *extra]
-    hooks = [*_COMMON, *(_LOCAL_REPOSITORY if fresh else []), _NO_MIRROR]
+    """Give the root of such a system with these extra packages, and build it if the cache lacks it.
+
+    That of a virtual machine is a directory with the files vmlinuz, initramfs and disk.
+    """
+    fresh, vm = system is System.FRESH, system is System.VM
+    packages = [*_BASE, *([] if fresh else [*_PRODUCT, *_TOOLS]), *(_VM_PACKAGES if vm else []), *extra]
+    hooks = [*_COMMON, *(_LOCAL_REPOSITORY if fresh else []), *([_VM_HOOK] if vm else []), _NO_MIRROR]
     recipe = ["--variant=apt", f"--include={','.join(packages)}", *(f"--customize-hook={hook}" for hook in hooks)]
     root = CACHE / f"{release}-{system}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
     CACHE.mkdir(mode=0o700, exist_ok=True)
@@ -52,17 +57,29 @@ def root_for(system: System, release: str, extra: Sequence[str] = ()) -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not root.exists():
             print(f"Building a Debian {release} root in {root} (once, about a minute)", file=sys.stderr)
-            _build([*recipe, release], root)
+            _build([*recipe, release], root, packed=vm)
     return root
 
 
-def _build(arguments: list[str], root: Path) -> None:
+def _build(arguments: list[str], root: Path, *, packed: bool) -> None:
     partial = root.with_suffix(".partial")
     shutil.rmtree(partial, ignore_errors=True)
     # In namespaces of its own, an interrupted build leaves neither mounts nor processes.
     contained = ["unshare", "--mount-proc", "--pid", "--kill-child"]
     try:
-        run([*contained, "mmdebstrap", "--mode=root", *arguments, partial], timeout=1800)
+        partial.mkdir()
+        partial.chmod(0o755)
+        tree = partial / "tree" if packed else partial
+        run([*contained, "mmdebstrap", "--mode=root", *arguments, tree], timeout=1800)
+        if packed:
+            _pack(tree)
         partial.rename(root)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def _pack(tree: Path) -> None:
+    for name in ("vmlinuz", "initramfs"):
+        (tree / "boot" / name).rename(tree.with_name(name))
+    run(["mkfs.ext4", "-q", "-E", "lazy_itable_init=0", "-d", tree, tree.with_name("disk"), "2G"], timeout=600)
+    shutil.rmtree(tree)

@@ -4,6 +4,8 @@
 LAB_PACKAGES=(
     apt-utils ca-certificates ethtool iproute2 mmdebstrap mount openssh-client python3-venv systemd-container
 )
+# For hosts with a kernel of their own.
+VM_PACKAGES=(e2fsprogs qemu-system-x86 qemu-utils)
 
 # Starts the calling script again as root, with the settings that lead pip and apt to their sources.
 become_root() {

@@ -1,5 +1,5 @@
 ---
-# Every scenario links to this file, and brings its own lab.yml, inventory/ and tests/.
+# A scenario links to this file or overrides parts of it, and brings its own lab.yml, inventory/ and tests/.
 prerun: false
 
 ansible:

@@ -1,0 +1,59 @@
+"""SCTP between kernel sockets, which check every tag and checksum that a balancer could spoil."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from kernel_cases import CASES, each_case
+
+PROGRAM = Path(__file__).with_name("associations.py").read_text()
+# Its raw sockets answer an INIT as well, always with this tag.
+MUTE_ECHO_SERVER = """
+table inet lab {
+  chain output { type filter hook output priority -400; sctp chunk init-ack init-tag 1 drop; }
+}
+"""
+
+
+@contextmanager
+def running(node, *arguments):
+    command = [*node.prefix, "python3", "-c", PROGRAM, *arguments]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as process:
+        yield process
+
+
+def for_each_farm(lab, *commands):
+    for name in sorted({farm.name for farm, _ in CASES}):
+        for command in commands:
+            lab["lb1"].run(f"farm={name}; {command}")
+
+
+@pytest.fixture(scope="module")
+def say(lab):
+    """Sends a text from the caller, on the association with this source port. Only web1 has SCTP sockets."""
+    places = [
+        f"{farm.vips[family] if farm.topology == 'dsr' else lab['web1'].address(family)},{farm.ports[0]}"
+        for farm, family in CASES
+    ]
+    lab["web1"].run("nft -f -", stdin=MUTE_ECHO_SERVER)
+    for_each_farm(lab, "nftfarm drain $farm web2")
+    with running(lab["web1"], "serve", "web1", *places) as server, running(lab["caller"], "call") as caller:
+        assert server.stdout.readline() == "listening\n"
+
+        def say(farm, family, source_port, text):
+            # A kernel socket cannot share its port with another.
+            source = [lab["caller"].address(family), source_port + 10 * CASES.index((farm, family))]
+            print(json.dumps([*source, farm.vips[family], farm.ports[0], text]), file=caller.stdin)
+            return caller.stdout.readline().strip()
+
+        yield say
+    lab["web1"].run("nft delete table inet lab")
+    for_each_farm(lab, "nftfarm enable $farm web2")
+
+
+@each_case
+def test_an_association_carries_many_packets_both_ways(say, farm, family):
+    text = "0123456789" * 3000
+    assert say(farm, family, 24000, text) == f"web1 {text}"
