@@ -9,7 +9,7 @@ Snapshot = set[str]
 _FILES = r"""
 find / /run -xdev \( -path /var/log -o -path /tmp -o -path /var/tmp -o -path /root/.ansible -o -path /usr/share \
     -o -path '/usr/lib/python3*' -o -path /var/lib/systemd -o -path /var/lib/wtmpdb -o -path /var/lib/lastlog \
-    -o -path '/run/*' ! -path '*nftfarm*' \) -prune -o -type d -printf '%p/ %m\n' \
+    -o -name __pycache__ -o -path '/run/*' ! -path '*nftfarm*' \) -prune -o -type d -printf '%p/ %m\n' \
     -o -regex '.*/nftfarm/\.\(health\|totals\)\..*\.new' \
     -o -regex '.*/nftfarm/\(health\|totals\)\..*' -printf '%p %m\n' -o -printf '%p %m %s %T@ %l\n'
 """

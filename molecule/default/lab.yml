@@ -3,7 +3,7 @@
 #                      | far             | side
 # client --outside-- router -------------+
 #                      | front
-#        lb2 ----------+---------- near1 (eth0), near2
+#        lb2 ----------+---------- near1 (eth0), near2, neighbour
 #                     lb1
 #                      | back
 #      back1, back2 ---+--- inner --deep-- deep1
@@ -23,6 +23,9 @@ hosts:
     interfaces: {front: 1, outside: 1, far: 1, side: 1}
     routes: {back: lb1, deep: lb1}
     forwarding: true
+  neighbour:
+    interfaces: {front: 20}
+    routes: {default: router}
   inner:
     interfaces: {back: 2, deep: 1}
     routes: {default: lb1}

@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from lab.description import family_of
 from lab.echo.protocol import PORTS
 from lab.inventory import Inventory
@@ -50,3 +52,17 @@ class Farm:
 _inventory = Inventory.load(INVENTORY)
 FARMS = {name: Farm.of(_inventory, name) for name in _inventory.farms}
 MANAGED_HOSTS = sorted({host for group in _inventory.groups for host in _inventory.members(group)})
+
+
+def cases(*protocols):
+    """Parametrize a test over the farms, their families and those of these protocols that they serve."""
+    return pytest.mark.parametrize(
+        ("farm", "family", "protocol"),
+        [
+            pytest.param(farm, family, protocol, id=f"{farm.name}-ipv{family}-{protocol}")
+            for farm in FARMS.values()
+            for family in farm.vips
+            for protocol in farm.protocols
+            if protocol in protocols
+        ],
+    )

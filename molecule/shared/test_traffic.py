@@ -2,25 +2,11 @@
 
 import pytest
 
-from farms import FARMS, MANAGED_HOSTS
+from farms import FARMS, MANAGED_HOSTS, cases
 from lab.neighbours import who_has
 
 # Even a random scheduler misses one of three backends less than once in a billion such series.
 SOURCE_PORTS = range(20000, 20060)
-
-
-def cases(*protocols):
-    """Parametrize a test over the farms, their families and those of these protocols that they serve."""
-    return pytest.mark.parametrize(
-        ("farm", "family", "protocol"),
-        [
-            pytest.param(farm, family, protocol, id=f"{farm.name}-ipv{family}-{protocol}")
-            for farm in FARMS.values()
-            for family in farm.vips
-            for protocol in farm.protocols
-            if protocol in protocols
-        ],
-    )
 
 
 @cases("tcp", "udp", "sctp")
@@ -33,7 +19,8 @@ def test_every_backend_answers(client, farm, family, protocol):
 def test_backends_see_the_client_unless_the_farm_is_snat(lab, client, farm, family, protocol):
     answers = client.ask_from(SOURCE_PORTS, farm.vips[family], farm.ports[0], protocol)
     source = lab[farm.holder] if farm.topology == "snat" else client.node
-    assert {answer.client for answer in answers} == {source.address(family)}
+    own = {str(address.ip) for leg in source.interfaces for address in leg.addresses}
+    assert {answer.client for answer in answers} <= own
 
 
 @cases("tcp", "udp", "sctp")

@@ -8,7 +8,7 @@ from ..module_utils.host.sockets import Listener
 from ..module_utils.host.survey import Survey
 from ..plugin_utils.action import Result, StepAction
 from ..plugin_utils.inventory.faults import Faults
-from ..plugin_utils.layout.backend import BackendLayout, Duty, duties_of, leftovers
+from ..plugin_utils.layout.backend import Duty, duties_of, leftovers, needs_rules
 from ..plugin_utils.model import FARM_PREFIX
 from ..plugin_utils.run.backend_checks import check_backend
 from ..plugin_utils.run.declarations import backend_questions, declare_backend
@@ -23,7 +23,7 @@ class ActionModule(StepAction):
         self.journal.note("attempted", self.host)
         survey = self._checked_survey()
         needed = {"iproute2"} if plan.memberships(self.host) else set()
-        if BackendLayout(duties_of(plan, self.host)).rewrites:
+        if needs_rules(duties_of(plan, self.host)):
             needed |= {"nftables", "python3-nftables"}
         return {"packages": sorted(needed.intersection(survey["missing_packages"]))}
 

@@ -22,17 +22,18 @@ class ActionModule(StepAction):
             raise RefusedError([f"{self.host}: the role balancer is for hosts of the group {BALANCERS}; add it there"])
         survey = self.survey_host("balancer", balancer_questions(plan, self.host))
         farms, needed = plan.served_by(self.host), {"iproute2", "nftables", "python3-nftables"}
-        if any(farm.topology.tracks_connections for farm in farms):
+        if any(not farm.topology.replies_directly for farm in farms):
             needed.add("conntrack")
         if any(check["type"] == "dns" for farm in farms for check in farm.checks):
             needed.add("python3-dnspython")
         return {"packages": sorted(needed.intersection(survey["missing_packages"])) if self._present else []}
 
     def _apply(self) -> Result:
-        if not self.journal.survey("balancer", self.host)["devices"]:
-            if self._task.check_mode or not self._present:
-                return {"changed": self._present, "msg": "iproute2 is not installed, so the host cannot be surveyed"}
+        survey, installs = self.journal.survey("balancer", self.host), self._present and not self._task.check_mode
+        if installs and not {"iproute2", "python3-nftables"}.isdisjoint(survey["missing_packages"]):
             self._survey_again()
+        elif not survey["devices"]:
+            return {"changed": self._present, "msg": "iproute2 is not installed, so the host cannot be surveyed"}
         declared = declare_balancer(self.journal, self.host) if self._present else None
         result = self.converge_host("balancer", declared)
         self.journal.note("applied", self.host)

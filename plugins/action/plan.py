@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from typing import Any
 
 from ..plugin_utils.action import Result, StepAction
@@ -15,7 +16,7 @@ class ActionModule(StepAction):
     _requires_connection = False
 
     def steps(self) -> dict[str, Any]:
-        return {"start": self._start, "refresh": self._refresh, "confirm": self._confirm}
+        return {"start": self._start, "refresh": self._refresh, "confirm": self._confirm, "offers": self._offers}
 
     def _start(self) -> Result:
         return self._plan(afresh=True)
@@ -28,6 +29,21 @@ class ActionModule(StepAction):
         self.journal.start(plan, afresh=afresh)
         self.warn(plan.warnings)
         return {"backends": plan.backends_to_visit()}
+
+    def _offers(self) -> Result:
+        plan = make_plan(AnsibleInventory(self.variables, self._templar))
+        offers = [
+            {
+                "farm": farm.name,
+                "vips": farm.vips,
+                "protocols": farm.protocols,
+                "ports": farm.ports,
+                "checks": farm.checks,
+            }
+            for farm in plan.farms
+            if farm.balancers
+        ]
+        return {"offers": json.dumps(offers)}
 
     def _confirm(self) -> Result:
         plan, surveys, faults = self.journal.plan, self.journal.surveys("balancer"), Faults()

@@ -15,8 +15,9 @@ options:
     description:
       - V(start) begins a run, and V(refresh) reads the inventory again within one.
       - V(confirm) holds the plan against what the balancers have reported.
+      - V(offers) lists what the farms serve.
     type: str
-    choices: [start, refresh, confirm]
+    choices: [start, refresh, confirm, offers]
     required: true
 """
 

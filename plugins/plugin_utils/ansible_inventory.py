@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -20,6 +21,8 @@ class AnsibleInventory:
         self.groups: Mapping[str, Sequence[str]] = {
             str(group): [str(host) for host in hosts] for group, hosts in task_vars["groups"].items()
         }
+        beside = [Path(task_vars[name]) for name in ("inventory_dir", "playbook_dir") if task_vars.get(name)]
+        self.directories = [place for directory in beside for place in (directory, directory / "files")]
         # Play and role variables are in no host's hostvars, and hold for every host.
         own = self._hostvars.raw_get(task_vars["inventory_hostname"])
         self._play_vars = {name: value for name, value in task_vars.items() if name not in own or own[name] != value}

@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from ..module_utils.host.declared import Check, Family, family_of
+from ..module_utils.host.declared import AddressSet, Check, Family, family_of
 
 FARM_PREFIX = "lb_farm_"
 BALANCERS = "balancers"
@@ -15,6 +15,9 @@ PORT_PROTOCOLS = ("tcp", "udp", "sctp")
 # Stands for every IP protocol that has no ports, ICMP apart.
 OTHER_PROTOCOLS = "other"
 HASH_FIELDS = ("src_addr", "src_port", "dst_addr", "dst_port", "src_mac", "dst_mac")
+SYMMETRIC = "symmetric"
+# The port that each conntrack helper listens on, and its protocols.
+HELPERS = {"ftp": (21, ("tcp",)), "tftp": (69, ("udp",)), "sip": (5060, ("tcp", "udp"))}
 # The code points that RFC 2474 leaves for local use.
 LOCAL_DSCP = tuple(range(3, 64, 4))
 DEFAULT_MAX_PINS = 2**20
@@ -26,15 +29,22 @@ class Topology(StrEnum):
     STATELESS_NAT = "stateless_nat"
     DSR = "dsr"
     L3DR = "l3dr"
+    TUNNEL = "tunnel"
+    LOCAL = "local"
 
     @property
     def tracks_connections(self) -> bool:
-        return self in (Topology.SNAT, Topology.DNAT)
+        return self in (Topology.SNAT, Topology.DNAT, Topology.LOCAL)
 
     @property
     def replies_directly(self) -> bool:
         """Backends answer from the VIP themselves, so they need setting up."""
-        return self in (Topology.DSR, Topology.L3DR)
+        return self.keeps_the_vip or self is Topology.L3DR
+
+    @property
+    def keeps_the_vip(self) -> bool:
+        """Packets reach the backends unchanged, so those hold the VIP too."""
+        return self in (Topology.DSR, Topology.TUNNEL)
 
     @property
     def needs_gateway(self) -> bool:
@@ -92,6 +102,9 @@ class Backend:
     state: State = State.ENABLED
     managed: bool = True
     fallback: bool = False
+    max_connections: int | None = None
+    mark: int | None = None
+    snat_source: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -100,6 +113,41 @@ class Persistence:
     prefixes: dict[Family, int | None]  # None is the whole address
     timeout: float
     pins: dict[str, str]  # a prefix of clients: a backend's name
+
+
+class Access(NamedTuple):
+    """An allow and a deny list, worked into one."""
+
+    listed_pass: bool
+    sets: dict[Family, AddressSet]  # a family without entries has none
+
+
+class SynProxy(NamedTuple):
+    mss: int
+    wscale: int
+
+
+@dataclass(frozen=True)
+class Limits:
+    new_per_second: int | None = None
+    burst: int | None = None
+    open_per_client: int | None = None
+    open_per_backend: int | None = None
+    resets_per_second: int | None = None
+    strict_tcp: bool = False
+    syn_proxy: SynProxy | None = None
+
+
+class Log(NamedTuple):
+    prefix: str
+    per_second: int
+    group: int | None
+
+
+class Marks(NamedTuple):
+    values: tuple[int, ...]  # none where only backends have marks
+    series: Scheduler
+    mask: int
 
 
 @dataclass(frozen=True)
@@ -120,9 +168,18 @@ class Farm:
     rejects_when_empty: bool
     cut_when_down: bool
     idle_timeout: float
+    forgets_idle: bool  # conntrack's own timeout is far longer, and is shortened only on request
     udp_grace: float
     checks: tuple[Check, ...] = ()
     persistence: Persistence | None = None
+    access: Access | None = None
+    limits: Limits = field(default_factory=Limits)
+    helper: str | None = None
+    log: Log | None = None
+    marks: Marks | None = None
+    snat_source: tuple[str, ...] = ()
+    offload: bool = False
+    encapsulation: str = "ipip"
 
     @property
     def variable(self) -> str:
@@ -135,6 +192,16 @@ class Farm:
     @cached_property
     def members(self) -> tuple[Backend, ...]:
         return tuple(backend for backend in self.backends if backend.state is not State.ABSENT)
+
+    @cached_property
+    def held_addresses(self) -> tuple[str, ...]:
+        """All that one of its balancers must answer for."""
+        sources = {*self.snat_source, *(source for backend in self.members for source in backend.snat_source)}
+        return (*self.vips, *sorted(sources.difference(self.vips)))
+
+    @property
+    def is_symmetric(self) -> bool:
+        return self.hash_on == (SYMMETRIC,)
 
     @property
     def has_one_port(self) -> bool:
@@ -173,6 +240,7 @@ class Host:
     metrics: bool = False
     metrics_listen: Endpoint | None = None
     max_pins: int = DEFAULT_MAX_PINS
+    access: Access | None = None
 
 
 @dataclass(frozen=True)

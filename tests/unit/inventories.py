@@ -1,5 +1,7 @@
 """Inventories and surveys as plain dictionaries."""
 
+from pathlib import Path
+
 import pytest
 
 from ansible_collections.nftfarm.lb.plugins.plugin_utils.inventory.faults import RefusedError
@@ -11,6 +13,8 @@ HOSTS = {"lb1": "10.0.0.2", "lb2": "10.0.0.3", "web1": "10.0.0.11", "web2": "10.
 
 class DictInventory:
     """Two balancers and the group web. Every host sees every farm; the other arguments add to what is there."""
+
+    directories = (Path(),)
 
     def __init__(self, farms, hosts=None, groups=None):
         shared = {f"lb_farm_{name}": settings for name, settings in farms.items()}
@@ -47,6 +51,7 @@ def survey_of(mac="02:00:00:00:00:02", **found):
         "devices": {"eth0": {"mac": mac, "addresses": [], "routed": True, "forwards": []}},
         "hops": {address: {"device": "eth0", "gateway": None} for address in HOSTS.values()},
         "held": [],
+        "lacking": [],
         "declared_vips": [],
         "answered_by": {},
         "login": None,

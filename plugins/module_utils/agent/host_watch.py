@@ -8,7 +8,7 @@ import time
 
 from ..host import network, store
 from ..host.commands import run
-from ..host.declared import TABLES, Declared
+from ..host.declared import Declared, declared_tables
 from ..host.installation import BOOT_UNITS
 from ..host.reconciler import Reconciliation
 from ..nft.kernel import Kernel
@@ -31,8 +31,7 @@ class HostWatch:
 
     def needs_reload(self, declared: Declared) -> str | None:
         """Why the rules must be loaded again. The caller holds the lock."""
-        expected = {table for table in TABLES["balancer"] if "table {} {} ".format(*table) in declared["ruleset"]}
-        if expected - self._kernel.tables():
+        if declared_tables("balancer", declared) - self._kernel.tables():
             return "the tables are gone"
         if self._drained():
             self._due = 0

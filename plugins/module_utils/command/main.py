@@ -13,6 +13,7 @@ from ..nft.kernel import NftError
 from . import metrics, table
 from .balancer import Balancer, NoSuchError, UsageError
 from .control import Order, parse_weight
+from .doctor import diagnose
 from .explain import Question, explain, parse_endpoint
 from .status import gather
 from .waiting import TimedOutError, carry_out_and_wait
@@ -63,6 +64,7 @@ def _parser() -> argparse.ArgumentParser:
     why.add_argument("service", metavar="VIP:PORT")
     for protocol in ("udp", "sctp"):
         why.add_argument(f"--{protocol}", dest="protocol", action="store_const", const=protocol, help="instead of TCP")
+    add("doctor", "say what on this host would break a farm, and the cure", on_backend=False)
     add("metrics", "print the Prometheus metrics", on_backend=False)
     return parser
 
@@ -90,6 +92,12 @@ def _explain(arguments: argparse.Namespace) -> None:
         return
     backend = f"{found['backend']} ({found['address']})" if found["backend"] else "no one backend"
     print(f"{backend}, farm {found['farm']} ({found['topology']})", *found["reasons"], sep="\n  ")
+
+
+def _doctor(arguments: argparse.Namespace) -> int:
+    problems = diagnose(Balancer())
+    print(json.dumps({"problems": problems}, indent=2) if arguments.json else "\n".join(problems) or "All is well.")
+    return 1 if problems else 0
 
 
 class _Progress:
@@ -137,6 +145,8 @@ def main() -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     arguments = _parser().parse_args()
     try:
+        if arguments.command == "doctor":
+            return _doctor(arguments)
         if arguments.command == "metrics":
             print(metrics.render(Balancer()), end="")
         else:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from ..host import sysctls
-from ..host.declared import FAMILY_NAMES, TABLE
+from ..host.commands import run
+from ..host.declared import ACCESS_TABLE, FAMILY_NAMES, TABLE
 from ..host.flows import elements_if_any, pin_map
 from .balancer import Balancer
 from .status import BackendStatus, Status, gather
@@ -35,6 +37,12 @@ def render(balancer: Balancer) -> str:
             *_of_farms(status),
             *_of_backends(status),
             *_of_pins(balancer),
+            _refusals(balancer),
+            _metric(
+                "conntrack_insert_failures_total",
+                "New connections that found no free source port, or lost a race for one.",
+                [({}, _insert_failures(balancer))],
+            ),
             _metric(
                 "conntrack_entries",
                 "Connections that the host tracks.",
@@ -123,6 +131,22 @@ def _of_pins(balancer: Balancer) -> Iterator[str]:
         if pool["persistence"]
     ]
     yield _metric("farm_sticky_clients", "Clients that persistence holds to a backend.", sticky)
+
+
+def _refusals(balancer: Balancer) -> str:
+    counts: Counter[tuple[str, ...]] = Counter()
+    for table in balancer.kernel.tables() & {("netdev", ACCESS_TABLE), ("inet", TABLE)}:
+        for name, packets in balancer.kernel.counters(table).items():
+            reason, *farm, family = name.split("/")
+            counts["".join(farm), FAMILY_NAMES[family], reason] += packets  # type: ignore[index]
+    samples = [(dict(zip(("farm", "family", "reason"), key, strict=True)), counts[key]) for key in sorted(counts)]
+    return _metric("refused_packets_total", "Packets that a list or a limit kept out.", samples)
+
+
+def _insert_failures(balancer: Balancer) -> int | None:
+    if not any(pool["topology"] == "snat" for pool in balancer.declared["pools"]):
+        return None
+    return sum(map(int, re.findall(r"insert_failed=(\d+)", run("conntrack", "--stats"))))
 
 
 def _metric(name: str, meaning: str, samples: Iterable[Sample]) -> str:

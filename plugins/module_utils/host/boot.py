@@ -11,7 +11,7 @@ from . import store
 from .declared import Side
 from .errors import HostError
 from .live import Live
-from .reconciler import Reconciliation
+from .reconciler import Reconciliation, prepare
 
 log = logging.getLogger("nftfarm")
 
@@ -29,6 +29,7 @@ def load(side: Side) -> None:
         declared = store.read_declared(side)
         if declared is None:
             raise HostError(f"{store.declaration(side).copies[0]} is missing or damaged; run the playbook again")
+        prepare(declared)
         reconciliation = Reconciliation(side, declared, Kernel() if declared["ruleset"] else None, Live.read())
         reconciliation.apply()
         reconciliation.tidy_up()

@@ -11,10 +11,11 @@ from ..nft.kernel import Kernel, NftError
 from . import network, store
 from .declared import Declared, Side, member_key, nothing_declared
 from .errors import HostError
+from .firewalls import obstacles
 from .installation import AGENT_UNIT, GUARD_UNIT, Installation, remove_directories_if_unused
 from .live import Live, Verdict, checks_digest, probed_members
 from .policy import decide, verdict_on
-from .reconciler import Reconciliation
+from .reconciler import Reconciliation, prepare
 
 _VIP_SECONDS = 5
 _FIRST_ROUND_SECONDS = 60
@@ -69,12 +70,16 @@ class Run:
         live = Live.read()
         if self.check:
             _assume_newcomers_pass(wanted, live)
+        else:
+            prepare(wanted)
         reconciliation = Reconciliation(self.side, wanted, kernel, live, previous["pools"])
         outcome = Outcome(reconciliation.changed or stored != self.declared)
         if self.diff:
             outcome.before, outcome.after = reconciliation.diff()
             outcome.after = ("" if kernel else wanted["ruleset"]) + outcome.after
         outcome.warnings += [f"{device} is missing" for device in reconciliation.absent_devices]
+        if kernel and self.side == "balancer":
+            outcome.warnings += obstacles(kernel, wanted)
         if not self.check:
             self._commit(reconciliation, stored, kernel, live)
             outcome.warnings += store.declaration(self.side).write(self.declared)

@@ -9,9 +9,10 @@ Side = Literal["balancer", "backend"]
 
 FAMILY_NAMES: dict[Family, str] = {"ip": "IPv4", "ip6": "IPv6"}
 TABLE = "nftfarm"
+ACCESS_TABLE = "nftfarm_access"
 TABLES: dict[Side, tuple[tuple[str, str], ...]] = {
-    "balancer": (("netdev", TABLE), ("inet", TABLE)),
-    "backend": (("inet", "nftfarm_backend"),),
+    "balancer": (("netdev", ACCESS_TABLE), ("netdev", TABLE), ("inet", TABLE), ("ip", TABLE), ("ip6", TABLE)),
+    "backend": tuple((family, "nftfarm_backend") for family in ("netdev", "inet", "ip")),
 }
 
 
@@ -112,13 +113,33 @@ class RouteSets(TypedDict):
     device: str
     on_link: str
     gateways: str
+    shortcuts: str  # the gateway by an address's first byte, where that alone decides
 
 
 class Need(TypedDict):
     """Something that the kernel must do; the host works out which sysctls that takes."""
 
-    kind: Literal["forward_ip", "forward_ip6", "quiet_arp", "loose_source", "local_source"]
+    kind: Literal["forward_ip", "forward_ip6", "quiet_arp", "loose_source", "local_source", "fresh_neighbours"]
     device: str
+
+
+class AddressSet(TypedDict):
+    """One family of an allow or deny list. It is named after its content, so it never changes."""
+
+    name: str
+    family: Family
+    count: int
+    has_ranges: bool
+    packed: str
+
+
+class Tunnel(TypedDict):
+    device: str
+    encapsulation: str
+    local: str
+    remote: str | None  # None on a backend, which only unwraps
+    backend: str
+    mtu: int
 
 
 class Agent(TypedDict):
@@ -132,10 +153,32 @@ class Declared(TypedDict):
     vips: list[Vip]
     needs: list[Need]
     devices: list[str]  # those that the ruleset names
+    mtus: dict[str, int]  # what the rules take the interfaces' to be
+    lists: list[AddressSet]
+    tunnels: list[Tunnel]
+    modules: list[str]  # of the kernel, which no rule would load by itself
     agent: Agent | None
     most_pins: int
     memo: dict[str, Any]  # kept for the controller's next run; the host does not read it
 
 
 def nothing_declared() -> Declared:
-    return Declared(ruleset="", pools=[], routes=[], vips=[], needs=[], devices=[], agent=None, most_pins=0, memo={})
+    return Declared(
+        ruleset="",
+        pools=[],
+        routes=[],
+        vips=[],
+        needs=[],
+        devices=[],
+        mtus={},
+        lists=[],
+        tunnels=[],
+        modules=[],
+        agent=None,
+        most_pins=0,
+        memo={},
+    )
+
+
+def declared_tables(side: Side, declared: Declared) -> set[tuple[str, str]]:
+    return {table for table in TABLES[side] if "table {} {} ".format(*table) in declared["ruleset"]}

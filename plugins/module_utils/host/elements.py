@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..nft.kernel import Kernel
 from .declared import TABLE
 from .pool_maps import wrap
 from .pools import PoolChange
 
 # The sets whose elements are the reconciler's or the packets', and are left alone when rules are compared.
-UNMANAGED = ("pool/*", "route/*", "pins/*", "clients/*", "meter/*")
+UNMANAGED = ("pool/*", "route/*", "pins/*", "clients/*", "meter/*", "list/*", "limit/*", "seen/*")
 
 SetName = tuple[str, str, str]
 
@@ -30,6 +31,11 @@ class ElementChange:
     def add(self, name: SetName, elements: list[Any]) -> None:
         if elements:
             self.adds.append(command("add", name, elements))
+
+    def commit(self, kernel: Kernel, table: str) -> None:
+        """All of it is in the balancer's table of this family."""
+        with kernel.sparing((table, TABLE, "empty")):
+            kernel.run([*self.deletes, *self.adds])
 
     def include(self, change: PoolChange) -> None:
         for role, wanted in change.wanted.items():

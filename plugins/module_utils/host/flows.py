@@ -12,12 +12,12 @@ from . import conntrack
 from .commands import run
 from .declared import TABLE, Family, Pool, backend_key, member_key, pool_id
 from .digests import digest
-from .elements import command
+from .elements import ElementChange, command
 from .pool_maps import classid, unwrap, wrap
 
 _WITH_PORTS = ("tcp", "udp", "sctp")
 _ENTRY = re.compile(
-    r"\S+ +(?P<number>\d+) \d+ (?:(?P<state>[A-Z_0-9]+) )?src=(?P<client>\S+) dst=(?P<vip>\S+) "
+    r"\S+ +(?P<number>\d+) +(?:\d+ )?(?:(?P<state>[A-Z_0-9]+) )?src=(?P<client>\S+) dst=(?P<vip>\S+) "
     r"(?:sport=(?P<client_port>\d+) dport=(?P<port>\d+) )?.*?src=(?P<backend>\S+) dst=\S+ (?:sport=(?P<to_port>\d+) )?"
     r"(?:.*zone=(?P<zone>\d+))?"
 )
@@ -63,7 +63,8 @@ def pin_map(family: Family, protocol: str) -> tuple[str, str, str]:
 
 
 def tracked_flows(pools: Iterable[Pool], *selectors: str) -> Iterator[Flow]:
-    services = Services(pool for pool in pools if pool["table"] == "inet")
+    """In stateless_nat, those of the backends' own neighbours."""
+    services = Services(pool for pool in pools if pool["table"] == "inet" or pool["topology"] == "stateless_nat")
     members = {pool_id(pool): {member_key(member) for member in pool["members"]} for pool in services.pools}
     for family in {pool["family"] for pool in services.pools}:
         listing = run("conntrack", "-L", "-f", "ipv4" if family == "ip" else "ipv6", *selectors)
@@ -72,10 +73,12 @@ def tracked_flows(pools: Iterable[Pool], *selectors: str) -> Iterator[Flow]:
             port, client_port = (int(entry[name]) if entry[name] else None for name in ("port", "client_port"))
             translated = (entry["backend"], entry["to_port"]) != (entry["vip"], entry["port"])
             pool = services.find(entry["vip"], protocol, port)
-            if not pool or not translated or entry["number"] in _ICMP:
+            if not pool or not (translated or pool["topology"] == "local") or entry["number"] in _ICMP:
                 continue
             keys = [backend_key(entry["backend"], int(entry["to_port"] or 0))]
-            if entry["to_port"] == entry["port"]:
+            if pool["topology"] == "local":
+                keys = list(members[pool_id(pool)])
+            elif entry["to_port"] == entry["port"]:
                 keys.append(backend_key(entry["backend"], None))
             yield Flow(
                 pool=pool,
@@ -124,7 +127,7 @@ def elements_if_any(kernel: Kernel, family: str, table: str, name: str) -> list[
 def forget(kernel: Kernel, flows: Iterable[Flow]) -> None:
     entries, pins = [], defaultdict(list)
     for flow in flows:
-        if flow.pool["table"] == "inet":
+        if isinstance(flow.handle, conntrack.Entry):
             entries.append(flow.handle)
         else:
             pins[flow.handle[0]].append(flow.handle[1:])
@@ -143,7 +146,7 @@ def _delete_those_left(kernel: Kernel, name: tuple[str, str, str], keys: list[An
     while batches and failures < _MOST_FAILED_DELETES:
         batch = batches.pop()
         try:
-            kernel.run([command("delete", name, batch)])
+            ElementChange([command("delete", name, batch)]).commit(kernel, name[0])
         except NftError:
             failures += 1
             if half := len(batch) // 2:

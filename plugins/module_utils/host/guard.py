@@ -10,7 +10,8 @@ import time
 from contextlib import suppress
 
 from ..nft.kernel import Kernel
-from .declared import TABLES
+from .declared import declared_tables, nothing_declared
+from .store import locked, read_declared
 
 _NETLINK_NETFILTER, _NFTABLES_GROUP = 12, 7
 # Lets the rest of a firewall's reload pass, and bounds the work on a host whose rules never rest.
@@ -23,7 +24,9 @@ def main(loader: str) -> None:
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, _NETLINK_NETFILTER) as events:
         events.bind((0, 1 << _NFTABLES_GROUP - 1))
         while True:
-            if not kernel.tables().issuperset(TABLES["backend"]):
+            with locked():
+                missing = declared_tables("backend", read_declared("backend") or nothing_declared()) - kernel.tables()
+            if missing:
                 print("the table is gone; loading it again", flush=True)
                 if subprocess.run(["systemctl", "reload-or-restart", loader], check=False).returncode:
                     time.sleep(_RETRY_SECONDS)

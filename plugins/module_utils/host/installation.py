@@ -56,6 +56,8 @@ class Installation:
             run("systemctl", "disable", "--now", *self._to_remove)
 
     def apply(self) -> None:
+        for cache in {path.with_name("__pycache__") for path in self._files if path.suffix == ".py"}:
+            shutil.rmtree(cache, ignore_errors=True)
         for path, text in self._files.items():
             store.replace(path, text, 0o755 if path == COMMAND else 0o644)
         if self._to_remove:

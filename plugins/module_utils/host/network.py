@@ -26,6 +26,9 @@ class Link(NamedTuple):
     running: bool
     addresses: tuple[str, ...]
     has_global_address: bool
+    mtu: int
+    kind: str | None
+    parent: str | None
 
 
 def _ip(*arguments: str, check: bool = True) -> list[dict[str, Any]]:
@@ -40,8 +43,11 @@ def links() -> dict[str, Link]:
             running={"UP", "LOWER_UP"} <= set(link["flags"]),
             addresses=tuple(address["local"] for address in link["addr_info"]),
             has_global_address=any(address["scope"] != "link" for address in link["addr_info"]),
+            mtu=link["mtu"],
+            kind=link.get("linkinfo", {}).get("info_kind"),
+            parent=link.get("link"),
         )
-        for link in _ip("address", "show")
+        for link in _ip("-details", "address", "show")
     }
 
 
@@ -97,14 +103,14 @@ def add_addresses(addresses: Iterable[tuple[str, str]]) -> None:
             lines.append(f"address replace {address}/128 dev {device} nodad noprefixroute preferred_lft 0")
         else:
             lines.append(f"address replace {address}/32 dev {device}" + (" scope host" if device == "lo" else ""))
-    _batch(lines)
+    batch(lines)
 
 
 def delete_addresses(addresses: Iterable[tuple[str, str]]) -> None:
     length = {"ip": 32, "ip6": 128}
-    _batch([f"address delete {address}/{length[family_of(address)]} dev {device}" for address, device in addresses])
+    batch([f"address delete {address}/{length[family_of(address)]} dev {device}" for address, device in addresses])
 
 
-def _batch(lines: list[str]) -> None:
+def batch(lines: list[str]) -> None:
     if lines:
         run("ip", "-batch", "-", feed="\n".join(lines) + "\n")

@@ -8,10 +8,12 @@ from itertools import groupby
 from ..nft.change import Change, plan_change
 from ..nft.kernel import Kernel
 from ..nft.sandbox import compile_ruleset
-from . import network, store, sysctls
+from . import network, store, sysctls, tunnels
 from .cutting import cut_flows
-from .declared import TABLES, Declared, Pool, Side, nothing_declared, pool_id
+from .declared import TABLES, Declared, Need, Pool, Side, nothing_declared, pool_id
 from .elements import UNMANAGED, ElementChange
+from .features import load_modules
+from .lists import plan_lists
 from .live import Live
 from .neighbours import announce
 from .pools import Clock, PoolChange, plan_pool
@@ -21,12 +23,18 @@ from .vips import plan_vips
 
 
 def reconcile_pools(kernel: Kernel, pools: Iterable[Pool], live: Live, clock: Clock | None = None) -> list[PoolChange]:
-    """Only these pools' elements, in one transaction. The caller holds the lock, and then cuts what must be cut."""
+    """Only these pools' elements. The caller holds the lock, and then cuts what must be cut."""
     changes = [plan_pool(kernel, pool, live, clock=clock) for pool in pools]
-    elements = _elements(changes)
-    kernel.run([*elements.deletes, *elements.adds])
+    for table in ("netdev", "inet"):
+        _elements(change for change in changes if change.pool["table"] == table).commit(kernel, table)
     carry_over(changes)
     return changes
+
+
+def prepare(declared: Declared) -> None:
+    """What the rules need to be there before they can even be compared. It affects no packet."""
+    load_modules(declared["modules"])
+    tunnels.bring_up(declared["tunnels"])
 
 
 class Reconciliation:
@@ -47,23 +55,30 @@ class Reconciliation:
         self._pools: list[PoolChange] = []
         self._elements = ElementChange()
         self._indexes = network.indexes(declared["devices"])
-        self.absent_devices = [device for device in declared["devices"] if device not in self._indexes]
+        self._new_tunnels = [tunnel["device"] for tunnel in tunnels.unready(declared["tunnels"], self._links)]
+        self.absent_devices = sorted(set(declared["devices"]).difference(self._indexes, self._new_tunnels))
+        # One host can be a balancer and a backend, and has one set of devices and sysctls.
+        other_side = store.read_declared("backend" if side == "balancer" else "balancer") or nothing_declared()
+        self._old_tunnels = tunnels.unwanted([*declared["tunnels"], *other_side["tunnels"]], self._links)
         if kernel and live:
             self._plan_tables(kernel, declared, live)
         if kernel:
             plan_routes(self._elements, kernel, declared["routes"], self._rules.emptied if self._rules else ())
         self.vips = plan_vips(declared["vips"], self._ledger["vips"].get(side, {}), self._links)
-        self._plan_sysctls(declared)
+        self._plan_sysctls([*declared["needs"], *other_side["needs"]])
 
     @property
     def changed(self) -> bool:
-        return self._tables_change or bool(self.vips.add or self.vips.delete or self._set or self._restore)
+        devices = self._new_tunnels or self._old_tunnels
+        return self._tables_change or bool(self.vips.add or self.vips.delete or self._set or self._restore or devices)
 
     def diff(self) -> tuple[str, str]:
         sides = [self._rules.diff()] if self._rules and self._rules.changed else []
         sides += [change.describe() for change in self._pools if change.held != change.wanted]
         sides += [(f"address {address} on {device}\n", "") for address, device in self.vips.delete]
         sides += [("", f"address {address} on {device}\n") for address, device in self.vips.add]
+        sides += [(f"tunnel {device}\n", "") for device in self._old_tunnels]
+        sides += [("", f"tunnel {device}\n") for device in self._new_tunnels]
         for name, value in (self._restore | self._set).items():
             sides.append((f"sysctl net/{name} = {sysctls.read(name)}\n", f"sysctl net/{name} = {value}\n"))
         return "".join(before for before, _ in sides), "".join(after for _, after in sides)
@@ -74,9 +89,10 @@ class Reconciliation:
         for name, value in self._restore.items():
             sysctls.write(name, value)
         if self._kernel and self._rules and self._tables_change:
-            self._rules.commit(self._kernel, self._elements.deletes, self._elements.adds)
+            with self._kernel.sparing():
+                self._rules.commit(self._kernel, self._elements.deletes, self._elements.adds)
         elif self._kernel:
-            self._kernel.run([*self._elements.deletes, *self._elements.adds])
+            self._elements.commit(self._kernel, "netdev")
         if self._rules and self._side == "balancer":
             store.LOADED.write({"devices": self._indexes})
         # Noted before it is done, so that a crash in between leaves nothing that removal would miss.
@@ -92,6 +108,7 @@ class Reconciliation:
 
     def tidy_up(self) -> None:
         """After apply(), and beyond recall."""
+        network.batch([f"link delete {device}" for device in self._old_tunnels])
         carry_over(self._pools, {pool_id(pool) for pool in self._earlier} - {pool_id(c.pool) for c in self._pools})
         if self._kernel:
             cut_flows(self._kernel, self._pools, self._earlier)
@@ -109,13 +126,12 @@ class Reconciliation:
             for pool in declared["pools"]
         ]
         self._elements = _elements(self._pools)
+        plan_lists(self._elements, declared["lists"], self._rules.emptied)
 
-    def _plan_sysctls(self, declared: Declared) -> None:
-        # One host can be a balancer and a backend, and has one set of sysctls.
-        other_side = store.read_declared("backend" if self._side == "balancer" else "balancer") or nothing_declared()
+    def _plan_sysctls(self, needs: list[Need]) -> None:
         changed = self._ledger["sysctls"]
         original = sysctls.originals(changed)
-        wanted = sysctls.wanted([*declared["needs"], *other_side["needs"]], original)
+        wanted = sysctls.wanted(needs, original)
         self._restore = sysctls.to_restore(changed, wanted)
         self._set = {name: value for name, value in wanted.items() if sysctls.read(name) != value}
         self._changed_sysctls = {name: [original(name) or 0, value] for name, value in wanted.items()}

@@ -10,7 +10,7 @@ from ..nft.kernel import Kernel
 from . import network
 from .declared import TABLE, RouteSets
 from .elements import ElementChange, SetName
-from .routes import RoutingTable, address_of
+from .routes import RoutingTable, Span, address_of
 
 
 def plan_routes(change: ElementChange, kernel: Kernel, mirrors: list[RouteSets], emptied: Collection[SetName]) -> None:
@@ -21,6 +21,7 @@ def plan_routes(change: ElementChange, kernel: Kernel, mirrors: list[RouteSets],
     for mirror in mirrors:
         family = mirror["family"]
         spans = [span for span in tables[family].spans if span.route.plain and span.route.device == mirror["device"]]
+        _plan_shortcuts(change, kernel, mirror, spans, emptied)
         for set_name, through_gateway in ((mirror["on_link"], False), (mirror["gateways"], True)):
             name = ("netdev", TABLE, set_name)
             wanted = {
@@ -34,6 +35,21 @@ def plan_routes(change: ElementChange, kernel: Kernel, mirrors: list[RouteSets],
                 change.deletes.append({"flush": {kind: {"family": name[0], "table": TABLE, "name": set_name}}})
             ranges = [({"range": [address_of(a, family), address_of(b, family)]}, via) for a, b, via in sorted(wanted)]
             change.add(name, [[key, via] if via else key for key, via in ranges])
+
+
+def _plan_shortcuts(
+    change: ElementChange, kernel: Kernel, mirror: RouteSets, spans: list[Span], emptied: Collection[SetName]
+) -> None:
+    name, block = ("netdev", TABLE, mirror["shortcuts"]), 2 ** (24 if mirror["family"] == "ip" else 120)
+    wanted = {
+        byte: route.gateway
+        for first, last, route in spans
+        if route.gateway
+        for byte in range(-(-first // block), (last + 1) // block)
+    }
+    held = {} if name in emptied else dict(kernel.elements(*name))
+    change.delete(name, [byte for byte, _ in held.items() - wanted.items()])
+    change.add(name, [list(element) for element in wanted.items() - held.items()])
 
 
 def _bounds(key: Any) -> tuple[int, int]:

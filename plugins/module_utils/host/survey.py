@@ -12,7 +12,7 @@ from shutil import which
 from typing import Any, TypedDict
 
 from ..nft.kernel import Kernel
-from . import network, store, sysctls
+from . import features, network, store, sysctls, tunnels
 from .commands import SEARCH_PATH, run
 from .declared import FAMILY_NAMES, Family, Member, Pool, Side, family_of, member_key, pool_id
 from .errors import HostError
@@ -37,6 +37,10 @@ class Device(TypedDict):
     addresses: list[str]  # without the VIPs that we put there
     routed: bool  # traffic for a VIP may arrive here
     forwards: list[Family]  # without us
+    networks: list[str]  # on its link
+    mtu: int
+    is_bridge: bool
+    has_vlans: bool
 
 
 class Login(TypedDict):
@@ -55,6 +59,7 @@ class Survey(TypedDict):
     answered_by: dict[str, str]
     login: Login | None
     installed: bool
+    lacking: list[str]  # of the features that were asked about
     declared_vips: list[str]
     leaving: dict[str, list[Member]]  # by pool: backends that are no longer listed, but may have connections
     connections: list[int]  # on each listener that was asked about
@@ -67,6 +72,7 @@ class Questions(TypedDict):
     probes: list[str]
     members: dict[str, list[str]]  # the keys that each stateless pool is going to have
     listeners: list[Listener]
+    features: list[str]
 
 
 def survey(side: Side, questions: Questions) -> Survey:
@@ -84,6 +90,7 @@ def survey(side: Side, questions: Questions) -> Survey:
         answered_by={},
         login=_login(),
         installed=store.is_declared(side),
+        lacking=[],
         declared_vips=[vip["address"] for vip in declared["vips"]] if declared else [],
         leaving=_leaving(declared["pools"], questions["members"]) if declared else {},
         connections=[count_on([listener], connections) for listener in questions["listeners"]],
@@ -91,6 +98,7 @@ def survey(side: Side, questions: Questions) -> Survey:
     )
     if "iproute2" not in found["missing_packages"]:
         _survey_network(found, side, questions)
+        found["lacking"] = features.lacking(questions["features"])
     return found
 
 
@@ -111,8 +119,15 @@ def _survey_network(found: Survey, side: Side, questions: Questions) -> None:
     every_route = [route for family in routes for route in routes[family]]
     ours = {item for held in ledger["vips"].values() for item in held.items()}
     with_routes = {route.device for route in every_route if not route.prefix.startswith("fe80:")}
+    on_link = defaultdict(set)
+    for route in every_route:
+        if not route.gateway and not route.prefix.startswith("fe80:") and not route.prefix.endswith("/0"):
+            on_link[route.device].add(route.prefix)
     original = sysctls.originals(ledger["sysctls"])
+    with_vlans = {link.parent for link in links.values() if link.kind == "vlan"}
     for name, link in links.items():
+        if name.startswith(tunnels.PREFIX):
+            continue
         switches: dict[Family, str] = {"ip": f"ipv4/conf/{name}/forwarding", "ip6": "ipv6/conf/all/forwarding"}
         found["devices"][name] = Device(
             mac=link.mac,
@@ -123,6 +138,10 @@ def _survey_network(found: Survey, side: Side, questions: Questions) -> None:
                 for family, switch in switches.items()
                 if original(switch) or (family == "ip" and sysctls.read("ipv4/ip_forward"))
             ],
+            networks=sorted(on_link[name]),
+            mtu=link.mtu,
+            is_bridge=link.kind == "bridge",
+            has_vlans=name in with_vlans,
         )
     tables = {family: RoutingTable(routes[family]) for family in routes}
     destinations = [

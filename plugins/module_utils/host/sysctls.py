@@ -81,3 +81,13 @@ def _meeting(need: Need, original: Reader) -> Iterator[tuple[str, int]]:
             yield f"{ipv4}/rp_filter", _LOOSE
         case "local_source" if not in_effect("accept_local"):
             yield f"{ipv4}/accept_local", 1
+        case "fresh_neighbours":
+            yield from _fresh_neighbours(need["device"], original)
+
+
+def _fresh_neighbours(device: str, original: Reader) -> Iterator[tuple[str, int]]:
+    """By default, a neighbour whose MAC changes unannounced is sent to the old one for up to a minute."""
+    for directory in (f"ipv4/neigh/{device}", f"ipv6/neigh/{device}"):
+        for setting, most in (("base_reachable_time_ms", 2000), ("delay_first_probe_time", 1), ("ucast_solicit", 1)):
+            yield f"{directory}/{setting}", min(original(f"{directory}/{setting}") or 0, most)
+        yield f"{directory}/mcast_resolicit", max(original(f"{directory}/mcast_resolicit") or 0, 3)

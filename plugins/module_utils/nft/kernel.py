@@ -6,7 +6,8 @@ import json
 import os
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 Json = dict[str, Any]
@@ -30,6 +31,24 @@ class Kernel:
             self._nft = nftables.Nftables()
         except (ImportError, OSError) as error:
             raise NftError(f"cannot load the nftables binding ({error}); install python3-nftables") from error
+        self._afterword: tuple[list[Json], str] = ([], "")
+
+    @contextmanager
+    def sparing(self, empty_chain: tuple[str, str, str] | None = None) -> Iterator[None]:
+        """Commit without reading the host's interval sets first, which takes many seconds if one is large.
+
+        No element of an interval set can then be deleted. With a chain, only its table can be changed, and the rules
+        are not read either.
+        """
+        # What a batch lists decides what nft reads for all of it.
+        listed: list[Json] = [{"list": {"ruleset": {"family": "arp"}}}]
+        if empty_chain:
+            listed.append({"list": {"chain": dict(zip(("family", "table", "name"), empty_chain, strict=True))}})
+        self._afterword = (listed, "list ruleset arp\n")
+        try:
+            yield
+        finally:
+            self._afterword = ([], "")
 
     def tables(self) -> set[TableId]:
         """Return the family and name of every table."""
@@ -50,21 +69,32 @@ class Kernel:
     def counters(self, table: TableId) -> dict[str, int]:
         """Return the packets that each named counter of a table has seen."""
         listed = self._query([{"list": {"counters": {"table": {"family": table[0], "name": table[1]}}}}])
-        return {item["counter"]["name"]: item["counter"]["packets"] for item in listed if "counter" in item}
+        # nft 1.0.6 lists those of every table.
+        counters = (item["counter"] for item in listed if "counter" in item)
+        return {item["name"]: item["packets"] for item in counters if (item["family"], item["table"]) == table}
+
+    def chains(self) -> list[Json]:
+        """Return the declaration of every chain."""
+        return [item["chain"] for item in self._query([{"list": {"chains": {}}}], terse=True) if "chain" in item]
+
+    def rules_of(self, family: str, table: str, chain: str) -> list[str]:
+        """Return the rules of one chain, in nft syntax."""
+        listed = self._call(f"list ruleset arp\nlist chain {family} {table} {chain}", terse=True)
+        return re.findall(r"^\t\t(?!type \S+ hook )(\S.*)$", listed.rpartition("\n\tchain ")[2], re.MULTILINE)
 
     def run(self, commands: Sequence[Json]) -> None:
         """Commit JSON commands as one transaction."""
         if commands:
-            self._call(_document(commands), as_json=True)
+            self._call(_document([*commands, *self._afterword[0]]), as_json=True, terse=bool(self._afterword[0]))
 
     def run_text(self, text: str, *, dry_run: bool = False, include_dir: str | None = None) -> None:
         """Commit nft syntax as one transaction. An error quotes the offending line."""
         # Only errors in a file carry the right line; for a buffer nft 1.0.6 quotes the first.
         with os.fdopen(os.memfd_create("ruleset"), "w", encoding="utf-8") as file, _LIBRARY:
-            file.write(text + "\n")
+            file.write(f"{text}\n{self._afterword[1]}")
             file.flush()
             path = f"/proc/self/fd/{file.fileno()}"
-            self._configure(dry_run=dry_run)
+            self._configure(dry_run=dry_run, terse=bool(self._afterword[1]))
             if include_dir:
                 self._nft.add_include_path(include_dir.encode())
             status, _, error = self._nft.cmd_from_file(path.encode())

@@ -15,7 +15,7 @@ from . import commands, syntax
 from .diff import Step
 from .kernel import Kernel, NftError
 from .listing import read_table
-from .model import CONTENT_KINDS, Item, Ruleset, Table
+from .model import CONTENT_KINDS, SET_KINDS, Item, Ruleset, Table
 from .namespace import in_sandbox
 
 # An item of the ruleset, and a copy of it whose JSON or text has been proved.
@@ -143,6 +143,8 @@ class Rehearsal:
 def _as_listed(item: Item, as_json: bool) -> Item | None:
     # A statement that has no JSON is listed as a string, which the parser never takes.
     hopeless = as_json and item.kind == "rule" and any(isinstance(statement, str) for statement in item.json["expr"])
+    # A `typeof` declaration never comes back whole, and nft 1.1.3 can abort when it lists what JSON made of one.
+    hopeless |= as_json and item.kind in SET_KINDS and bool(re.search(r"\btypeof ", item.text))
     return None if hopeless else item
 
 

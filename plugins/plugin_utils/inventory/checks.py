@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 from ...module_utils.host.declared import Check
-from ..model import Farm, Topology
+from ..model import Farm
 from . import values
 from .faults import BadValueError, Faults, shown
 from .settings import Key, read_settings
@@ -215,7 +215,7 @@ def _check(kind: str, settings: dict[str, Any], farm: Farm) -> Check:
     )
     # Only replies show an l3dr backend's rewriting; a dsr backend also pings and refuses as the VIP.
     is_silent = kind == "udp" and settings["expect"] is None
-    shows_path = (on_service or kind == "icmp") if farm.topology is Topology.DSR else on_service and not is_silent
+    shows_path = (on_service or kind == "icmp") if farm.topology.keeps_the_vip else on_service and not is_silent
     through_vip = farm.topology.replies_directly and shows_path and not timing["address"]
     return cast("Check", {"type": kind, "through_vip": through_vip, "options": settings, **timing})
 

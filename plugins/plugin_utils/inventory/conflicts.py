@@ -42,7 +42,7 @@ def check_conflicts(farms: Sequence[Farm], faults: Faults) -> None:
 def _check_clusters(farms: Sequence[Farm], faults: Faults) -> None:
     owners: dict[str, Farm] = {}
     for farm in farms:
-        for vip in farm.vips if farm.balancers else ():
+        for vip in farm.held_addresses if farm.balancers else ():
             owner = owners.setdefault(vip, farm)
             if owner.balancers != farm.balancers:
                 faults.add(

@@ -5,17 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import netaddr
 
+from ...module_utils.host.declared import family_of
 from ..model import (
     ALL_PORTS,
     BALANCERS,
     FARM_PREFIX,
     HASH_FIELDS,
+    HELPERS,
     LOCAL_DSCP,
     OTHER_PROTOCOLS,
     PORT_PROTOCOLS,
+    SYMMETRIC,
     Backend,
     Farm,
     PortRange,
@@ -26,12 +30,17 @@ from . import values
 from .checks import read_checks
 from .faults import BadValueError, Faults, shown, suggest
 from .hosts import HostReader, read_unmanaged
+from .lists import ListReader
 from .persistence import read_persistence
 from .settings import Key, read_settings
+from .treatment import read_limits, read_log, read_marks, usual_helper
 
 # The name goes into nft identifiers, where nothing can be quoted.
 _FARM_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 _LAST_TIER = 65536
+_IDLE_SECONDS = 900.0
+_POOL_KEYS = ("group", "backends", "fallback", "check", "persistence", "scheduler", "hash_on")
+_FTP = PortRange(21, 21)
 
 
 def _dscp_tag(value: object) -> int:
@@ -52,11 +61,15 @@ def _default_dscp(vip: str) -> int:
     return LOCAL_DSCP[int(netaddr.IPAddress(vip)) % 13]
 
 
-def _as_given(value: object) -> object:
-    """For keys that are read once the rest of the farm is known."""
-    if value is None:
-        raise BadValueError("has no value; give one, or delete the key")
-    return value
+def _hash_fields(value: object) -> tuple[str, ...]:
+    fields = values.choices((*HASH_FIELDS, SYMMETRIC))(value)
+    if SYMMETRIC in fields and len(fields) > 1:
+        raise BadValueError(f"{shown(value)}: {SYMMETRIC} takes both addresses and ports already; give it alone")
+    return fields
+
+
+def _helper(value: object) -> str:
+    return "none" if value is False else values.choice((*HELPERS, "none"))(value)
 
 
 FARM_KEYS = {
@@ -65,26 +78,37 @@ FARM_KEYS = {
     "protocols": Key(values.choices((*PORT_PROTOCOLS, "all")), ("tcp",)),
     "topology": Key(values.choice(Topology), Topology.SNAT),
     "scheduler": Key(values.choice(Scheduler), Scheduler.HASH),
-    "hash_on": Key(values.choices(HASH_FIELDS)),
+    "hash_on": Key(_hash_fields),
     "hash_seed": Key(values.integer(1, 2**32 - 1), 0x6E667466),
     "backend_port": Key(values.port),
     "dscp": Key(_dscp_by_vip, {}),
     "group": Key(values.text),
     "balancers": Key(values.text, BALANCERS),
     "backends": Key(values.as_list, ()),
-    "fallback": Key(_as_given),
-    "check": Key(_as_given),
+    "fallback": Key(values.as_given),
+    "check": Key(values.as_given),
     "min_healthy": Key(values.count_or_percentage, (0, 0)),
     "when_empty": Key(values.choice(("reject", "drop")), "reject"),
     "on_down": Key(values.choice(("keep", "cut")), "keep"),
-    "persistence": Key(_as_given),
-    "idle_timeout": Key(values.duration(1, 7 * 86400), 900.0),
+    "persistence": Key(values.as_given),
+    "idle_timeout": Key(values.duration(1, 7 * 86400)),
     "udp_grace": Key(values.duration(0, 3600), 10.0),
+    "allow": Key(values.as_given),
+    "deny": Key(values.as_list),
+    "limits": Key(values.as_given),
+    "helper": Key(_helper),
+    "log": Key(values.as_given),
+    "mark": Key(values.as_given),
+    "mark_mask": Key(values.integer(1, 2**32 - 1)),
+    "snat_source": Key(values.addresses, ()),
+    "offload": Key(values.boolean, False),
+    "encapsulation": Key(values.choice(("ipip", "vxlan")), "ipip"),
 }
 
 
 class FarmReader:
-    def __init__(self, groups: Mapping[str, list[str]], hosts: HostReader, faults: Faults) -> None:
+    def __init__(self, groups: Mapping[str, list[str]], hosts: HostReader, lists: ListReader, faults: Faults) -> None:
+        self._lists = lists
         self._groups = groups
         self._hosts = hosts
         self._faults = faults
@@ -99,11 +123,8 @@ class FarmReader:
         if not settings:
             return None
         group = settings.get("group") or name
-        backends = self._backends(name, group, settings.get("backends", ()), settings.get("backend_port"))
-        if settings.get("fallback") is not None:
-            backends = self._with_fallback(name, backends, settings["fallback"], settings.get("backend_port"))
-        if "group" in settings:
-            self._check_group(where, group, named=bool(settings["group"]), has_own=bool(settings["backends"]))
+        is_local = settings.get("topology") is Topology.LOCAL
+        backends = self._this_host(where, given, settings) if is_local else self._pool(name, group, settings)
         balancers = self._balancers(where, settings.get("balancers", BALANCERS))
         if not {"vips", "ports", "protocols", "topology"} <= settings.keys():
             return None
@@ -127,17 +148,51 @@ class FarmReader:
             min_healthy=settings["min_healthy"],
             rejects_when_empty=settings["when_empty"] == "reject",
             cut_when_down=settings["on_down"] == "cut",
-            idle_timeout=settings["idle_timeout"],
+            idle_timeout=settings["idle_timeout"] or _IDLE_SECONDS,
+            forgets_idle=bool(settings["idle_timeout"]),
             udp_grace=settings["udp_grace"],
+            access=self._lists.access(
+                where.replace("{", "{{").replace("}", "}}") + ".{}", settings["allow"], settings["deny"]
+            ),
+            limits=read_limits(f"{where}.limits", settings["limits"], self._faults),
+            log=read_log(f"{where}.log", settings["log"], name, self._faults),
+            snat_source=settings["snat_source"],
+            offload=settings["offload"],
+            encapsulation=settings["encapsulation"],
         )
-        persistence = read_persistence(f"{where}.persistence", settings["persistence"], farm, self._faults)
+        # A passive data connection must reach the server that offered it.
+        has_ftp_data = not is_local and "tcp" in farm.protocols and _FTP in farm.ports and len(farm.ports) > 1
+        sticking = has_ftp_data if settings["persistence"] is None else settings["persistence"]
+        persistence = read_persistence(f"{where}.persistence", sticking, farm, self._faults)
         return replace(
             farm,
-            checks=read_checks(f"{where}.check", settings["check"], farm, self._faults),
+            checks=() if is_local else read_checks(f"{where}.check", settings["check"], farm, self._faults),
+            helper=None if settings["helper"] == "none" else settings["helper"] or usual_helper(farm),
+            marks=read_marks(where, settings["mark"], settings["mark_mask"], farm, self._faults),
             persistence=persistence,
             # Hashed as it is pinned, a client comes back to its backend even after a reboot has lost the pins.
             hash_on=settings["hash_on"] or (persistence.by if persistence else ("src_addr", "src_port")),
         )
+
+    def _pool(self, name: str, group: str, settings: Mapping[str, Any]) -> list[Backend]:
+        port = settings.get("backend_port")
+        backends = self._backends(name, group, settings.get("backends", ()), port)
+        if settings.get("fallback") is not None:
+            backends = self._with_fallback(name, backends, settings["fallback"], port)
+        if "group" in settings:
+            named, has_own = bool(settings["group"]), bool(settings.get("backends"))
+            self._check_group(FARM_PREFIX + name, group, named=named, has_own=has_own)
+        # A host's source is for those of its farms that have a use for one.
+        return backends if settings.get("topology") is Topology.SNAT else [replace(b, snat_source=()) for b in backends]
+
+    def _this_host(self, where: str, given: Any, settings: Mapping[str, Any]) -> list[Backend]:
+        for key in _POOL_KEYS:
+            if key in given:
+                self._faults.add(
+                    f"{where}.{key}", f"{shown(given[key])} has no use in local, which has no pool; delete it"
+                )
+        addresses = {family_of(vip): vip for vip in reversed(settings.get("vips", ()))}
+        return [Backend("local", addresses, settings.get("backend_port"), managed=False)]
 
     def _with_fallback(self, farm: str, backends: list[Backend], given: object, port: int | None) -> list[Backend]:
         where, hosts = f"{FARM_PREFIX}{farm}.fallback", self._groups["all"]

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from ...module_utils.host.declared import Family, family_of
 from ..model import DEFAULT_MAX_PINS, FARM_PREFIX, Backend, Endpoint, Host, State
 from . import values
 from .faults import Faults, nearest, shown
+from .lists import ListReader
 from .settings import Key, read_settings
 from .source import Inventory
+from .treatment import COUNT, MARK
 
 T = TypeVar("T")
 
@@ -21,8 +24,11 @@ BACKEND_KEYS = {
     "weight": Key(values.integer(0, 65535), 1),
     "priority": Key(values.integer(0, 65535), 1),
     "state": Key(values.choice(State), State.ENABLED),
+    "max_connections": Key(COUNT),
+    "mark": Key(MARK),
+    "snat_source": Key(values.addresses, ()),
 }
-PER_FARM = ("address", "weight", "priority", "state")
+PER_FARM = tuple(key for key in BACKEND_KEYS if key not in ("name", "port"))
 HOST_KEYS = {
     "present": Key(values.boolean, True),
     "router": Key(values.boolean, False),
@@ -33,7 +39,7 @@ HOST_KEYS = {
     "metrics_listen": Key(values.endpoint),
     "max_pins": Key(values.integer(16, 2**26), DEFAULT_MAX_PINS),
 }
-HOST_VARIABLES = tuple(f"lb_{name}" for name in (*PER_FARM, *HOST_KEYS))
+HOST_VARIABLES = tuple(f"lb_{name}" for name in (*PER_FARM, *HOST_KEYS, "allow", "deny"))
 
 
 class HostReader:
@@ -61,6 +67,11 @@ class HostReader:
             self.hosts[name] = Host(name, addresses=addresses, ssh=ssh, **settings)
         return self.hosts[name]
 
+    def balancer(self, name: str, lists: ListReader) -> None:
+        allow, deny = (self._read(name, f"lb_{key}", values.as_given, None) for key in ("allow", "deny"))
+        where = "lb_{} of " + name.replace("{", "{{").replace("}", "}}")
+        self.hosts[name] = replace(self.host(name), access=lists.access(where, allow, deny))
+
     def bystander(self, name: str) -> None:
         """Reads no more than it must of a host that may have nothing to do with us."""
         if name not in self.hosts:
@@ -78,9 +89,10 @@ class HostReader:
             )
         settings = {
             key: self._read_per_farm(name, farm, key, BACKEND_KEYS[key].parser, BACKEND_KEYS[key].default)
-            for key in ("weight", "priority", "state")
+            for key in PER_FARM
+            if key != "address"
         }
-        if not addresses or None in settings.values():
+        if not addresses or any(settings[key] is None for key in settings if BACKEND_KEYS[key].default is not None):
             return None
         if not host.present:
             settings["state"] = State.ABSENT

@@ -9,6 +9,8 @@ from .conflicts import check_conflicts
 from .farms import FarmReader
 from .faults import BadValueError, Faults, shown
 from .hosts import HostReader
+from .lists import ListReader
+from .settings_fit import check_settings_fit
 from .soundness import check_families, check_farm
 from .source import Inventory
 
@@ -21,9 +23,10 @@ def make_plan(inventory: Inventory) -> Plan:
         faults.add(BALANCERS, "the inventory has no such group, or it is empty; put the balancer hosts in it")
     witnesses = _witnesses(inventory, [*balancers, *groups["all"]])
     hosts = HostReader(inventory, witnesses.keys(), faults)
+    lists = ListReader(inventory, faults)
     for balancer in balancers:
-        hosts.host(balancer)
-    reader = FarmReader(groups, hosts, faults)
+        hosts.balancer(balancer, lists)
+    reader = FarmReader(groups, hosts, lists, faults)
     farms = []
     for name in sorted(witnesses):
         try:
@@ -34,6 +37,7 @@ def make_plan(inventory: Inventory) -> Plan:
         if farm:
             farms.append(farm)
             check_farm(farm, hosts.hosts, faults)
+            check_settings_fit(farm, faults)
             if name not in reader.incomplete:
                 check_families(farm, faults)
     check_conflicts(farms, faults)

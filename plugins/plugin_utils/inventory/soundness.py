@@ -14,7 +14,8 @@ from .faults import Faults
 def check_farm(farm: Farm, hosts: Mapping[str, Host], faults: Faults) -> None:
     _check_scheduler(farm, faults)
     _check_translation(farm, faults)
-    _check_backends(farm, hosts, faults)
+    if farm.topology is not Topology.LOCAL:
+        _check_backends(farm, hosts, faults)
     _check_size(farm, faults)
     for balancer in farm.balancers:
         check_ssh(farm, balancer, hosts[balancer].ssh, faults)

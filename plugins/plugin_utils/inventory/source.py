@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Protocol
 
 
@@ -10,6 +11,10 @@ class Inventory(Protocol):
     @property
     def groups(self) -> Mapping[str, Sequence[str]]:
         """Hosts by group, the group `all` included."""
+
+    @property
+    def directories(self) -> Sequence[Path]:
+        """Where to look for a file that a variable names."""
 
     def written(self, host: str) -> Mapping[str, object]:
         """The host's variables before templating."""

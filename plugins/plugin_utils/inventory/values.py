@@ -18,7 +18,7 @@ T = TypeVar("T")
 Word = TypeVar("Word", bound=str)
 
 _PORT_RANGE = re.compile(r"([0-9]+)[-:]([0-9]+)")
-_DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?)(ms|min|sec|[smhd]|$)")
+_NUMBER, _UNIT = r"[0-9]+(?:\.[0-9]+)?", "ms|min|sec|[smhd]"
 _UNITS = {"ms": 0.001, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
@@ -72,8 +72,9 @@ def duration(shortest: float, longest: float) -> Callable[[object], float]:
     """In seconds."""
 
     def parse(value: object) -> float:
-        text = "".join(str(value).lower().split())
-        parts = _DURATION.findall(text) if re.fullmatch(f"(?:{_DURATION.pattern})+", text[:30]) else []
+        text = str(value).lower().strip()
+        is_whole = len(text) <= 30 and re.fullmatch(rf"{_NUMBER}|(?:{_NUMBER}\s*(?:{_UNIT})\s*)+", text)
+        parts = re.findall(rf"({_NUMBER})\s*({_UNIT}|$)", text) if is_whole else []
         seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
         if not parts or not shortest <= seconds <= longest:
             raise BadValueError(
@@ -105,6 +106,17 @@ def as_list(value: object) -> list[object]:
     if value is None:
         return []
     return list(value) if isinstance(value, list) else [value]
+
+
+def as_given(value: object) -> object:
+    """For keys that are read once more is known."""
+    if value is None:
+        raise BadValueError("has no value; give one, or delete the key")
+    return value
+
+
+def is_boolean(value: object) -> bool:
+    return str(value).strip().lower() in _BOOLEANS
 
 
 def boolean(value: object) -> bool:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from ipaddress import ip_address
 from typing import TypedDict
 
 from ...module_utils.host.declared import FAMILY_NAMES, Family, Need, Vip, family_of
 from ...module_utils.host.survey import Survey
+from ..inventory.lists import merged
 from ..model import OTHER_PROTOCOLS, Plan, PortRange, Topology
 from .dispatch import identifier
+from .links import Links
 
 
 class Duty(TypedDict):
@@ -22,6 +25,7 @@ class Duty(TypedDict):
     protocols: list[str]
     ports: list[list[int]]
     tag: int | None
+    encapsulation: str | None
     balancers: list[str]
 
 
@@ -37,6 +41,11 @@ class Rewrite:
     tag: int | None
     flows: str
 
+    @property
+    def amends(self) -> int:
+        """What keeps a checksum right when the VIP takes the destination's place under it."""
+        return (int(ip_address(self.destination)) - int(ip_address(self.vip))) % 65535
+
 
 def duties_of(plan: Plan, host: str) -> list[Duty]:
     return [
@@ -48,6 +57,7 @@ def duties_of(plan: Plan, host: str) -> list[Duty]:
             protocols=list(farm.protocols),
             ports=[list(ports) for ports in farm.ports],
             tag=farm.dscp[vip] if farm.topology is Topology.L3DR else None,
+            encapsulation=farm.encapsulation if farm.topology is Topology.TUNNEL else None,
             balancers=list(farm.balancers),
         )
         for farm, backend in plan.memberships(host)
@@ -62,32 +72,62 @@ def leftovers(remembered: Iterable[Duty], current: Sequence[Duty]) -> list[Duty]
     return [duty for duty in remembered if {**duty, "balancers": None} not in same]
 
 
+def needs_rules(duties: Iterable[Duty]) -> bool:
+    return any(duty["encapsulation"] or _rewritten_protocols(duty) for duty in duties)
+
+
+def _rewritten_protocols(duty: Duty) -> list[str]:
+    """With the VIP on its loopback, only a UDP server on the wildcard address answers from the wrong source."""
+    return [protocol for protocol in duty["protocols"] if duty["tag"] or protocol == "udp"]
+
+
 class BackendLayout:
-    def __init__(self, duties: Sequence[Duty]) -> None:
+    def __init__(self, duties: Sequence[Duty], survey: Survey) -> None:
         self._duties = duties
-        self._loopback = sorted({duty["vip"] for duty in duties if duty["topology"] == Topology.DSR})
+        self._survey = survey
+        self.has_rules = needs_rules(duties)
+        self._loopback = sorted({duty["vip"] for duty in duties if not duty["tag"]})
         self.loopback_vips = {family: [v for v in self._loopback if family_of(v) == family] for family in FAMILY_NAMES}
-        self.rewrites = [
-            _rewrite(duty, protocol)
-            for duty in duties
-            for protocol in duty["protocols"]
-            # Behind dsr only a UDP server on the wildcard address answers from the wrong source.
-            if duty["topology"] == Topology.L3DR or protocol == "udp"
-        ]
+        self.rewrites = [_rewrite(duty, protocol) for duty in duties for protocol in _rewritten_protocols(duty)]
         self.flow_sets = list({rewrite.flows: rewrite for rewrite in self.rewrites}.values())
+
+        links, holder = (
+            Links(survey),
+            {a: name for name, found in survey["devices"].items() for a in found["addresses"]},
+        )
+        unwrapping = [
+            (
+                duty["vip"],
+                links.tunnel(duty["encapsulation"], duty["address"], duty["address"], holder[duty["address"]]),
+            )
+            for duty in duties
+            if duty["encapsulation"] and duty["address"] in holder
+        ]
+        self.tunnels = list({tunnel["device"]: tunnel for _, tunnel in unwrapping}.values())
+        # By VIP, the largest TCP segment that fits its tunnel.
+        self.segment_sizes = {
+            vip: tunnel["mtu"] - (40 if family_of(vip) == "ip" else 60)
+            for vip, tunnel in sorted(unwrapping, key=lambda item: -item[1]["mtu"])
+        }
+
+    def ports_of(self, vip: str) -> list[PortRange]:
+        ranges = merged(ports for rewrite in self.rewrites if rewrite.vip == vip for ports in rewrite.ports)
+        return [PortRange(*ports) for ports in ranges]
 
     def vips(self) -> list[Vip]:
         return [Vip(address=vip, device="lo", probe=False) for vip in self._loopback]
 
-    def needs(self, survey: Survey) -> list[Need]:
+    def needs(self) -> list[Need]:
         needs = [Need(kind="quiet_arp", device="all")] if self.loopback_vips["ip"] else []
-        routed = {name: device for name, device in survey["devices"].items() if device["routed"]}
+        routed = {name: device for name, device in self._survey["devices"].items() if device["routed"]}
         addresses = {duty["address"] for duty in self._duties if family_of(duty["address"]) == "ip"}
         # With a second interface, the way back to a client need not be the one that its requests come in by.
         if len(routed) > 1:
             arriving = [name for name in sorted(routed) if addresses.intersection(routed[name]["addresses"])]
             needs += [Need(kind="loose_source", device=name) for name in arriving]
-        return needs
+        return needs + [
+            Need(kind="loose_source", device=t["device"]) for t in self.tunnels if family_of(t["local"]) == "ip"
+        ]
 
 
 def _rewrite(duty: Duty, protocol: str) -> Rewrite:

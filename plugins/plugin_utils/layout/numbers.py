@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from zlib import crc32
 
+# The top four bits tell their kind. Those from 8 to B are tickets: see detour.py.
 BACKEND, DSR_PROBE, L3DR_PROBE = 0xC0000000, 0xE0000000, 0xF0000000
+TRANSLATED, UNCHANGED, TAGGED = 0x90000000, 0xA0000000, 0xB0000000
 
 
 def numbered(keys: Iterable[str], base: int) -> dict[str, int]:

@@ -6,18 +6,20 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
+from zlib import crc32
 
 import netaddr
 
 from ...module_utils.host import declared
 from ...module_utils.host.buckets import table_size
-from ...module_utils.host.declared import Family, Member, Pool, backend_key, family_of
+from ...module_utils.host.declared import Family, Member, Pool, Tunnel, backend_key, family_of
 from ...module_utils.host.digests import LONGEST_KEY
 from ...module_utils.host.policy import Lane
 from ...module_utils.host.pool_maps import LANE_STRIDE
-from ...module_utils.host.survey import Survey
+from ...module_utils.host.survey import Hop
 from ..model import OTHER_PROTOCOLS, Backend, Farm, Host, Scheduler, Topology
 from .dispatch import Service, identifier
+from .links import Links
 from .numbers import BACKEND, numbered
 
 _SELECTORS = {
@@ -38,6 +40,8 @@ class Way:
 
     port: int | None
     device: str | None  # None leaves the choice to the routing table
+    mark: int | None = None
+    cap: int | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Target:
     way: Way
     chain: str
     number: int
+    tunnel: Tunnel | None
 
 
 class Pinning(NamedTuple):
@@ -61,7 +66,8 @@ class Pinning(NamedTuple):
 
 
 class PoolLayout:
-    def __init__(self, farm: Farm, family: Family, host: Host, survey: Survey, leaving: Sequence[Backend]) -> None:
+    def __init__(self, farm: Farm, family: Family, host: Host, links: Links, leaving: Sequence[Backend]) -> None:
+        self._links = links
         self.farm = farm
         self.family = family
         self.vips = farm.vips_of(family)
@@ -71,26 +77,29 @@ class PoolLayout:
         self.hashed = farm.scheduler is Scheduler.HASH
         self.metered = host.metrics and (self.table == "inet" or "tcp" in farm.protocols)
         self.checks = [check for check in farm.checks if host.agent or check["type"] == "external"]
-        hands_over = self.hashed and self.table == "netdev"
-        self.mode: Literal["plain", "handover", "sticky"] = (
-            "sticky" if farm.persistence else "handover" if hands_over else "plain"
-        )
-
+        self.is_local = farm.topology is Topology.LOCAL
         # Only a backend that takes no traffic gets this far without a route.
-        hops = survey["hops"]
+        hops = {self.vips[0]: Hop(device="lo", gateway=None)} if self.is_local else links.survey["hops"]
         backends = [backend for backend in (*farm.members_of(family), *leaving) if backend.addresses[family] in hops]
         self._hops = [hops[backend.addresses[family]] for backend in backends]
         self.devices = {hop["device"] for hop in self._hops}
         self.targets = self._targets(backends)
+        self.capped = [target for target in self.targets if target.way.cap]
+        hands_over = self.hashed and self.table == "netdev"
+        # A full backend's spill must know who serves, as a client's pin must.
+        self.mode: Literal["plain", "handover", "sticky"] = (
+            "sticky" if farm.persistence or self.capped else "handover" if hands_over else "plain"
+        )
         ways = {target.way for target in self.targets}
+        marked = any(way.mark is not None for way in ways)
         # With one way to all backends the map gives an address; otherwise it gives the backend's own chain.
-        self.way = ways.pop() if len(ways) == 1 else None
+        self.way = ways.pop() if len(ways) == 1 and not self.capped and not self.is_local and not marked else None
         self.translates = any(backend.port for backend in backends)
 
         tiers = {backend.priority for backend in backends}
         weights = [[backend.weight for backend in backends if backend.priority == tier] for tier in tiers] or [[]]
         self.table_size = max(table_size(tier, hashed=self.hashed) for tier in weights)
-        had = survey["memo"].get("buckets", {}).get(self.id, 0) if self.mode == "handover" else 0
+        had = links.survey["memo"].get("buckets", {}).get(self.id, 0) if self.mode == "handover" else 0
         self.buckets = max(self.table_size, had)
         # The name holds all that the declaration depends on, so a map is never declared anew under its old name.
         self.map = f"pool/{self.id}/{self.buckets}" + "/chains" * (not self.way) + "/sticky" * (self.mode == "sticky")
@@ -100,6 +109,13 @@ class PoolLayout:
         """Rewritten packets follow the routing table, unless all backends are on one link."""
         rewrites = self.farm.topology in (Topology.STATELESS_NAT, Topology.L3DR)
         return rewrites and (len(self.devices) > 1 or any(hop["gateway"] for hop in self._hops))
+
+    @cached_property
+    def mtu(self) -> int | None:
+        """The largest packet that can be handed on at ingress, if larger ones can come in."""
+        devices = self._links.survey["devices"]
+        tunnels = [target.tunnel["mtu"] for target in self.targets if target.tunnel]
+        return self._links.narrowest(tunnels or (devices[name]["mtu"] for name in self.devices))
 
     @property
     def pins_flows(self) -> bool:
@@ -111,6 +127,13 @@ class PoolLayout:
 
     def chain(self, protocol: str) -> str:
         return f"{self.name}/{protocol}"
+
+    def sized_chain(self, protocol: str) -> str:
+        return self.chain(protocol) + "/sized" * bool(self.mtu)
+
+    def asking_chain(self, protocol: str) -> str:
+        """Only a bucket map that gives addresses needs a rule of its own ahead of the usual chain."""
+        return self.chain(protocol) + "/ask" * bool(self.way and self.mode != "sticky")
 
     def reply_chain(self, protocol: str) -> str:
         return f"{self.name}/{protocol}/reply"
@@ -155,11 +178,17 @@ class PoolLayout:
             if family_of(client) == self.family and name in numbers
         }
 
-    def services(self) -> Iterator[Service]:
+    @property
+    def fixed_map(self) -> str:
+        """Named after its content, since the reconciler cannot delete from an interval map."""
+        return f"fixed/{self.id}/{crc32(repr(sorted(self.fixed_pins.items())).encode()):x}"
+
+    def services(self, chain: Callable[[str], str] | None = None) -> Iterator[Service]:
         for protocol in self.farm.protocols:
+            name = (chain or self.chain)(protocol)
             for vip in self.vips:
                 for ports in self.farm.ports:
-                    yield Service(vip, protocol, ports, self.chain(protocol))
+                    yield Service(vip, protocol, ports, name)
 
     def backend_services(self) -> Iterator[Service]:
         for protocol in self.farm.protocols:
@@ -218,9 +247,17 @@ class PoolLayout:
         targets = []
         for backend, key, hop in zip(backends, keys, self._hops, strict=True):
             address = backend.addresses[self.family]
-            device = None if self.farm.topology.tracks_connections or self.is_routed else hop["device"]
             chain = f"{self.name}/to/{identifier(address)}" + (f"/{backend.port}" if backend.port else "")
-            targets.append(Target(backend, address, Way(backend.port, device), chain, numbers[key]))
+            tunnel = None
+            if self.farm.topology is Topology.TUNNEL:
+                source = self._links.source_for(address) or ""
+                tunnel = self._links.tunnel(self.farm.encapsulation, source, address, hop["device"])
+            if self.table == "inet":
+                way = Way(backend.port, None, cap=backend.max_connections or self.farm.limits.open_per_backend)
+            else:
+                device = tunnel["device"] if tunnel else None if self.is_routed else hop["device"]
+                way = Way(backend.port, device, backend.mark if self.farm.marks else None)
+            targets.append(Target(backend, address, way, chain, numbers[key], tunnel))
         return targets
 
     def _member(self, target: Target, unready: Collection[str], probes: dict[str, int]) -> Member:

@@ -25,7 +25,7 @@ class ProbeLayout:
         direct = {
             (pool.family, target.way.device, vip, target.address)
             for pool in probed
-            if pool.farm.topology is Topology.DSR
+            if pool.farm.topology.keeps_the_vip
             for vip in pool.vips
             for target in pool.targets
         }
@@ -46,6 +46,6 @@ class ProbeLayout:
     def priorities(self, pool: PoolLayout, backend: str) -> dict[str, int]:
         if pool.name not in self._probed:
             return {}
-        if pool.farm.topology is Topology.DSR:
+        if pool.farm.topology.keeps_the_vip:
             return {vip: self._numbers[f"{vip} {backend}"] for vip in pool.vips}
         return {vip: L3DR_PROBE | pool.farm.dscp[vip] << 4 for vip in pool.vips}

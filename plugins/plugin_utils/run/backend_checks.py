@@ -9,12 +9,14 @@ from ...module_utils.host.declared import family_of
 from ...module_utils.host.survey import OUTSIDE, Survey
 from ..inventory.faults import Faults
 from ..model import Backend, Farm, Plan, Topology
+from .features import check_features, tunnel_features
 from .holders import Holders
 
 
 def check_backend(plan: Plan, host: str, survey: Survey, balancers: Mapping[str, Survey], faults: Faults) -> None:
     own = {address for device in survey["devices"].values() for address in device["addresses"]}
     holders = Holders(plan, balancers)
+    check_features((farm for farm, _ in plan.memberships(host)), tunnel_features, host, survey, faults)
     for farm, backend in plan.memberships(host):
         verify = farm.topology.needs_gateway and plan.hosts[host].verify_replies and host not in farm.balancers
         if not (verify or farm.topology.replies_directly):

@@ -8,6 +8,7 @@ from ...module_utils.host.survey import Survey
 from ..inventory.faults import Faults
 from ..inventory.soundness import check_own_backend, check_ssh
 from ..model import FARM_PREFIX, Endpoint, Farm, Host, Plan, State, Topology
+from .features import check_features, features_of
 from .holders import Holders
 from .memo import farms_in, placing, set_up_backends
 
@@ -24,6 +25,7 @@ def check_balancers(plan: Plan, surveys: Mapping[str, Survey], faults: Faults) -
         for device in survey["devices"]:
             if survey["devices"][device]["routed"] and (not device.isprintable() or set(device) & set("\"'\\*#")):
                 faults.add(name, f"nftables cannot name the interface {device!r}; rename it")
+        check_features(plan.served_by(name), features_of, name, survey, faults)
         for farm in plan.served_by(name):
             _check_login(farm, name, survey, own, faults)
             _check_paths(farm, name, survey, own, faults)
@@ -84,7 +86,7 @@ def _check_login(farm: Farm, balancer: str, survey: Survey, own: set[str], fault
 
 
 def _check_paths(farm: Farm, balancer: str, survey: Survey, own: set[str], faults: Faults) -> None:
-    for family in farm.families:
+    for family in farm.families if farm.topology is not Topology.LOCAL else ():
         for backend in farm.members_of(family):
             address = backend.addresses[family]
             hop = survey["hops"].get(address)
@@ -106,7 +108,7 @@ def _check_paths(farm: Farm, balancer: str, survey: Survey, own: set[str], fault
 def _check_probes(farm: Farm, balancer: Host, own: set[str], faults: Faults) -> None:
     if (
         not balancer.agent
-        or farm.topology is not Topology.DSR
+        or not farm.topology.keeps_the_vip
         or not any(check["type"] != "external" for check in farm.checks)
     ):
         return
@@ -119,15 +121,16 @@ def _check_probes(farm: Farm, balancer: Host, own: set[str], faults: Faults) -> 
 
 
 def _check_vips_are_free(farm: Farm, holders: Holders, faults: Faults) -> None:
-    for vip in farm.vips:
+    for vip in farm.held_addresses:
         if holders.of(farm, vip):
             continue
+        where = f"{farm.variable}.{'vips' if vip in farm.vips else 'snat_source'}"
         problem = f"the host with the MAC {holders.stranger(farm, vip)} already answers for {vip}"
         if holders.may_be_a_peer(farm):
-            faults.warn(f"{farm.variable}.vips", f"{problem}; it is taken for a balancer that is not in this run")
+            faults.warn(where, f"{problem}; it is taken for a balancer that is not in this run")
         else:
             faults.add(
-                f"{farm.variable}.vips",
+                where,
                 f"{problem}; take the address off that host, or, where the network answers for every address, "
                 f"set lb_probe_vips: false for {farm.balancers[0]}",
             )

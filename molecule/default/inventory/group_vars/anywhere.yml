@@ -22,3 +22,11 @@ lb_farm_snat_port:
   ports: 80
   backend_port: 8080
   protocols: [tcp, udp, sctp]
+
+lb_farm_tunnel:
+  group: anywhere
+  topology: tunnel
+  encapsulation: vxlan
+  vips: [10.0.0.115, "fd00::115"]
+  ports: [80, 443, 30000-30100]
+  protocols: [tcp, udp, sctp]

@@ -1,6 +1,5 @@
 ---
 # An emulated backend on a busy machine needs longer to answer a check.
-# Debian 12's kernel cannot reject at ingress, hence when_empty on the stateless farms.
 lb_farm_snat:
   group: web
   topology: snat
@@ -20,7 +19,6 @@ lb_farm_dnat:
 lb_farm_stateless_nat:
   group: web
   topology: stateless_nat
-  when_empty: drop
   vips: [10.0.0.120, "fd00::120"]
   ports: 8082
   protocols: [tcp, udp, sctp]
@@ -29,7 +27,6 @@ lb_farm_stateless_nat:
 lb_farm_dsr:
   group: web
   topology: dsr
-  when_empty: drop
   vips: [10.0.0.130, "fd00::130"]
   ports: 8083
   protocols: [tcp, udp, sctp]
@@ -38,7 +35,6 @@ lb_farm_dsr:
 lb_farm_l3dr:
   group: web
   topology: l3dr
-  when_empty: drop
   vips: [10.0.0.140, "fd00::140"]
   ports: 8084
   protocols: [tcp, udp, sctp]

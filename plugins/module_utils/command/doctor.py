@@ -1,0 +1,101 @@
+"""What on this host would break a farm, and the cure."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..host import network, store, sysctls
+from ..host.declared import FAMILY_NAMES, Declared
+from ..host.firewalls import obstacles
+from ..host.installation import AGENT_UNIT
+from ..host.live import Live
+from ..host.reconciler import Reconciliation
+from ..host.routes import RoutingTable
+from ..host.tunnels import PREFIX
+from .balancer import Balancer
+from .reach import dead_services
+from .status import gather
+
+_RERUN = "run the playbook again"
+_NEARLY_FULL = 0.8
+
+
+def diagnose(balancer: Balancer) -> list[str]:
+    declared = balancer.declared
+    problems = [f"the agent is stopped; systemctl start {AGENT_UNIT}"] if balancer.agent_state == "stopped" else []
+    problems += [*_drift(balancer), *_interfaces(declared), *_routes(declared), *_pools(balancer), *_room(declared)]
+    problems += obstacles(balancer.kernel, declared)
+    return problems + dead_services(declared["pools"])[1]
+
+
+@contextmanager
+def _without_stderr() -> Iterator[None]:
+    """libnftables 1.0.6 prints a harmless warning for each rule that updates a map."""
+    kept, nothing = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nothing, 2)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
+        os.close(nothing)
+
+
+def _drift(balancer: Balancer) -> Iterator[str]:
+    with store.locked(), _without_stderr():
+        found = Reconciliation("balancer", balancer.declared, balancer.kernel, Live.read())
+    for device in found.absent_devices:
+        yield f"the interface {device} is missing; its farms start when it appears"
+    for vip, mac in found.vips.answered_by.items():
+        yield f"the host with the MAC {mac} answers for {vip}; take the address off it"
+    if found.changed:
+        difference = [line.strip() for side in reversed(found.diff()) for line in side.splitlines()]
+        first = next((line for line in difference if not line.endswith(("{", "}"))), "the route mirror")
+        yield f"the host differs from what was declared, as in: {first[:120]}; systemctl reload nftfarm"
+
+
+def _interfaces(declared: Declared) -> Iterator[str]:
+    for name, link in network.links().items():
+        if name in declared["mtus"] and not link.running:
+            yield f"the interface {name} is down; bring it up"
+        elif name in declared["mtus"] and link.mtu != declared["mtus"][name]:
+            yield f"the MTU of {name} is {link.mtu}, but the rules are for {declared['mtus'][name]}; {_RERUN}"
+        elif name not in (*declared["mtus"], "lo") and not name.startswith(PREFIX) and link.has_global_address:
+            yield from [f"the interface {name} is new, and lacks the farms' rules; {_RERUN}"] * bool(
+                declared["devices"]
+            )
+
+
+def _routes(declared: Declared) -> Iterator[str]:
+    tables = {family: RoutingTable(network.routes(family)) for family in FAMILY_NAMES}
+    for pool in declared["pools"]:
+        for member in pool["members"] if pool["topology"] != "local" else ():
+            route, subject = tables[pool["family"]].lookup(member["address"]), f"farm {pool['farm']}: {member['name']}"
+            if not route:
+                yield f"{subject} has no route ({member['address']}); add one"
+            elif route.gateway and pool["topology"] == "dsr":
+                yield f"{subject} is behind {route.gateway}, where dsr cannot reach; mend the route, or use l3dr"
+
+
+def _pools(balancer: Balancer) -> Iterator[str]:
+    for farm in gather(balancer)["farms"]:
+        for backend in farm["backends"]:
+            if backend["health"] == "down" and backend["state"] == "enabled":
+                yield f"farm {farm['name']}: {backend['name']} ({backend['address']}) is down: {backend['reason']}"
+        for family in farm["in_handover"]:
+            if not any(backend["share"] for backend in farm["backends"] if backend["family"] == family):
+                yield f"farm {farm['name']}: no {family} backend serves; see nftfarm status {farm['name']}"
+
+
+def _room(declared: Declared) -> Iterator[str]:
+    used, most = (sysctls.read(f"netfilter/nf_conntrack_{name}") or 0 for name in ("count", "max"))
+    if used > _NEARLY_FULL * most and any(pool["table"] == "inet" for pool in declared["pools"]):
+        yield f"conntrack holds {used} of {most} connections; raise net.netfilter.nf_conntrack_max"
+    for family, directory in (("ip", "ipv4"), ("ip6", "ipv6")):
+        backends = {member["address"] for p in declared["pools"] if p["family"] == family for member in p["members"]}
+        table = RoutingTable(network.routes(family))  # type: ignore[arg-type]
+        near = sum(1 for address in backends if (route := table.lookup(address)) and not route.gateway)
+        if (most := sysctls.read(f"{directory}/neigh/default/gc_thresh3") or 0) and near > _NEARLY_FULL * most:
+            yield f"{near} backends nearly fill the neighbour table; raise net.{directory}.neigh.default.gc_thresh3"

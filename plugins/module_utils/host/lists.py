@@ -1,0 +1,52 @@
+"""Allow and deny lists, packed for the way from the controller and unpacked into their sets."""
+
+from __future__ import annotations
+
+import socket
+from base64 import b64decode, b64encode
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from hashlib import sha256
+from typing import Any
+
+from .declared import ACCESS_TABLE, AddressSet, Family
+from .elements import ElementChange, SetName
+
+Span = tuple[int, int]  # the first and the last address
+
+_WIDTHS: dict[Family, int] = {"ip": 4, "ip6": 16}
+_SOCKET_FAMILIES: dict[Family, int] = {"ip": socket.AF_INET, "ip6": socket.AF_INET6}
+# A hash finds an address sooner than a tree, so neighbours that merged into a short range are listed one by one.
+_LONGEST_SPELT_OUT = 4
+
+
+def pack(family: Family, spans: Sequence[Span]) -> AddressSet:
+    width = _WIDTHS[family]
+    has_ranges = any(last - first >= _LONGEST_SPELT_OUT for first, last in spans)
+    if has_ranges:
+        numbers = [end for span in spans for end in span]
+    else:
+        numbers = [number for first, last in spans for number in range(first, last + 1)]
+    content = b"".join(number.to_bytes(width, "big") for number in numbers)
+    return AddressSet(
+        name=f"list/{family}/{sha256(bytes([has_ranges]) + content).hexdigest()[:16]}",
+        family=family,
+        count=len(spans) if has_ranges else len(numbers),
+        has_ranges=has_ranges,
+        packed=b64encode(content).decode(),
+    )
+
+
+def plan_lists(change: ElementChange, lists: Iterable[AddressSet], emptied: Collection[SetName]) -> None:
+    """The sets are constant, so the kernel lets no one change them and only new ones need a look."""
+    for addresses in lists:
+        if (name := ("netdev", ACCESS_TABLE, addresses["name"])) in emptied:
+            change.add(name, list(elements_of(addresses)))
+
+
+def elements_of(addresses: AddressSet) -> Iterator[Any]:
+    content, width = b64decode(addresses["packed"]), _WIDTHS[addresses["family"]]
+    family = _SOCKET_FAMILIES[addresses["family"]]
+    spelt = (socket.inet_ntop(family, content[at : at + width]) for at in range(0, len(content), width))
+    if not addresses["has_ranges"]:
+        return spelt
+    return (first if first == last else {"range": [first, last]} for first, last in zip(spelt, spelt, strict=True))

@@ -1,0 +1,37 @@
+"""What is decided at ingress before any farm sees a packet: lists, rates, logging, and a stateless farm's marks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...module_utils.host.declared import AddressSet
+from ..model import Host
+from .dispatch import dispatches
+from .pools import PoolLayout
+
+
+class AccessLayout:
+    def __init__(self, host: Host, pools: Sequence[PoolLayout]) -> None:
+        self.of_host = host.access if pools else None
+        self.pools = [pool for pool in pools if _is_gated(pool)]
+        self.to_gates = dispatches("gate", (item for pool in self.pools for item in pool.services()))
+        screened = [
+            pool for pool in pools if self.of_host and (self.of_host.listed_pass or pool.family in self.of_host.sets)
+        ]
+        self.to_denial = dispatches(
+            "denied",
+            (item._replace(chain=f"denied/{pool.family}/drop") for pool in screened for item in pool.services()),
+        )
+        named = [(self.of_host, table.family) for table in self.to_denial]
+        named += [(pool.farm.access, pool.family) for pool in self.pools]
+        sets = [access.sets[family] for access, family in named if access and family in access.sets]
+        self.lists: list[AddressSet] = list({addresses["name"]: addresses for addresses in sets}.values())
+
+    def __bool__(self) -> bool:
+        return bool(self.pools or self.to_denial)
+
+
+def _is_gated(pool: PoolLayout) -> bool:
+    farm = pool.farm
+    marks = pool.table == "netdev" and farm.marks and farm.marks.values
+    return bool(farm.access or farm.limits.new_per_second or farm.limits.resets_per_second or farm.log or marks)

@@ -1,0 +1,100 @@
+"""Every decision behind the rules of the farms that use conntrack."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+
+from ...module_utils.host.declared import Family, family_of
+from ..model import HELPERS, Topology
+from .dispatch import Dispatch, dispatches
+from .links import Links
+from .pools import PoolLayout, Target
+
+
+class TrackedLayout:
+    def __init__(self, pools: Sequence[PoolLayout], links: Links) -> None:
+        self.pools = pools
+        families = sorted({pool.family for pool in pools})
+        snat, dnat, local = (
+            [pool for pool in pools if pool.farm.topology is topology]
+            for topology in (Topology.SNAT, Topology.DNAT, Topology.LOCAL)
+        )
+        self.to_pools = dispatches("vip", (item for p in pools for item in p.services(partial(self.entry, p))))
+        self.with_sources = [pool for pool in snat if self.sources(pool) or self.sourced_targets(pool)]
+        own_chain = {pool.id for pool in self.with_sources}
+        self.to_sources = _leading(
+            "snat",
+            [*snat, *dnat],
+            lambda pool: (
+                f"{pool.name}/source"
+                if pool.id in own_chain
+                else "snat/source"
+                if pool.farm.topology is Topology.SNAT
+                else "dnat/source"
+            ),
+        )
+        self.has_snat, self.has_dnat = bool(snat), bool(dnat)
+        self.hairpins = {
+            family: links.hairpins(family, _backends(dnat, family), _vips(dnat, family)) for family in families
+        }
+        self.followed = [pool for pool in pools if pool.metered or pool.farm.marks or pool.capped]
+        self.to_followed = _leading("follow", self.followed, lambda pool: f"{pool.name}/follow")
+        self.to_offload = _leading("offload", [p for p in pools if p.farm.offload], lambda _: "offload/add")
+        self.to_local = _leading("local", local, lambda _: "local/accept")
+        self.proxied = [pool for pool in pools if pool.farm.limits.syn_proxy]
+        self.to_untracking = _leading("untrack", self.proxied, lambda _: "synproxy/untrack", "tcp")
+        self.to_proxies = _leading("synproxy", self.proxied, lambda pool: f"{pool.name}/synproxy", "tcp")
+        self.to_strays = dispatches(
+            "stray",
+            (
+                item._replace(chain=f"stray/{pool.family}/judge")
+                for pool in dnat
+                for item in pool.backend_services()
+                if item.protocol == "tcp"
+            ),
+        )
+        # What comes to this host itself, if conntrack does not translate it.
+        self.ends = {family: sorted({*_vips(pools, family), *_backends(snat, family)}) for family in families}
+        self.helpers = sorted(
+            {(p.farm.helper, name) for p in pools for name in p.farm.protocols if self.helped_ports(p, name)}
+        )
+        self.timeouts = sorted({(p.family, round(p.farm.idle_timeout)) for p in pools if p.farm.forgets_idle})
+
+    def entry(self, pool: PoolLayout, protocol: str) -> str:
+        """The chain that a new connection meets first."""
+        farm, limits = pool.farm, pool.farm.limits
+        on_tcp = protocol == "tcp" and (limits.strict_tcp or limits.syn_proxy or farm.forgets_idle)
+        admits = on_tcp or limits.open_per_client or self.helped_ports(pool, protocol)
+        return pool.chain(protocol) + "/admit" * bool(admits)
+
+    @staticmethod
+    def helped_ports(pool: PoolLayout, protocol: str) -> list[int]:
+        """The helper's usual port, or else the single ones: a range is for the data."""
+        if not pool.farm.helper or protocol not in HELPERS[pool.farm.helper][1]:
+            return []
+        usual, ports = HELPERS[pool.farm.helper][0], pool.farm.ports
+        return [usual] if any(p.covers(usual) for p in ports) else [p.first for p in ports if p.is_single]
+
+    @staticmethod
+    def sources(pool: PoolLayout, target: Target | None = None) -> list[str]:
+        addresses = (target.backend if target else pool.farm).snat_source
+        return [address for address in addresses if family_of(address) == pool.family]
+
+    def sourced_targets(self, pool: PoolLayout) -> list[Target]:
+        return [target for target in pool.targets if target.backend.snat_source and self.sources(pool, target)]
+
+
+def _leading(
+    name: str, pools: Iterable[PoolLayout], chain: Callable[[PoolLayout], str], only: str | None = None
+) -> list[Dispatch]:
+    services = (item._replace(chain=chain(pool)) for pool in pools for item in pool.services())
+    return dispatches(name, (item for item in services if only in (None, item.protocol)))
+
+
+def _vips(pools: Iterable[PoolLayout], family: Family) -> list[str]:
+    return [vip for pool in pools if pool.family == family for vip in pool.vips]
+
+
+def _backends(pools: Iterable[PoolLayout], family: Family) -> set[str]:
+    return {target.address for pool in pools if pool.family == family for target in pool.targets}
