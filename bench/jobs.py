@@ -43,7 +43,8 @@ def _load_product(testbed: Testbed, balancer: Balancer) -> dict[str, Cost]:
     """The unit loads what a run has stored with the code that the run itself uses, and without Ansible around it."""
     node = testbed.node(balancer)
     Site(testbed.lab, product.write_inventory(testbed, [balancer])).run()
-    node.run("systemctl stop nftfarm && nft flush ruleset")
+    # The agent would load the tables by itself, and the run's marker would make the unit skip its load.
+    node.run("systemctl stop nftfarm-agent nftfarm && rm -f /run/nftfarm/balancer.loaded && nft flush ruleset")
     return {"load": _time_until_serving(testbed, balancer, partial(node.run, "systemctl start nftfarm"))}
 
 

@@ -8,7 +8,7 @@ from bench.model import PORT, SERVERS, Balancer
 from bench.testbed import Testbed
 from lab.inventory import Inventory, Variables
 
-# From here on, the farms after the first are filler, which no agent needs to check.
+# From here on, dsr farms after the first are filler. Their checks, one for each VIP and backend, would take minutes.
 _FILLED = 1000
 
 
@@ -22,7 +22,7 @@ def write_inventory(testbed: Testbed, balancers: Iterable[Balancer]) -> Path:
         inventory.group_vars[cluster] = farms = {}
         for index, vip in enumerate(testbed.vips(balancer)):
             name = f"{node.name}_{index}"
-            filler = index > 0 and balancer.farms >= _FILLED
+            filler = index > 0 and balancer.farms >= _FILLED and not balancer.carries_replies
             farm = {"vips": [vip], "ports": [PORT], "topology": balancer.topology, "balancers": cluster}
             managed = not filler and not balancer.carries_replies
             if managed:
