@@ -23,6 +23,7 @@ EXAMPLES = r"""
     name: nftfarm.lb.balancer
 """
 
+import gc
 import json
 
 from ansible.module_utils.basic import AnsibleModule
@@ -34,6 +35,7 @@ from ..module_utils.nft.kernel import NftError
 
 
 def main() -> None:
+    gc.disable()  # it would walk every bucket again and again
     module = AnsibleModule({"request": {"type": "str", "required": True}}, supports_check_mode=True)
     reach_binding()
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import sys
 from typing import cast
@@ -38,6 +39,7 @@ def load(side: Side) -> None:
 
 
 def main() -> None:
+    gc.disable()  # it would walk every bucket again and again
     logging.basicConfig(level=logging.INFO, format="%(message)s", stream=sys.stdout)
     try:
         load(cast("Side", sys.argv[1]))

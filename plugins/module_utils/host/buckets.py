@@ -21,11 +21,14 @@ MOST_BACKENDS = 1500
 POINTS_A_BACKEND = 8
 
 
-def table_size(weights: Iterable[int], *, hashed: bool) -> int:
+def table_size(weights: Iterable[int], *, hashed: bool, splits: bool = True) -> int:
+    """A table that `splits` has a power of two, so that its flows can be handed over when it grows."""
     weights = [weight for weight in weights if weight] or [1]
     size = FEWEST_BUCKETS
     while size < MOST_BUCKETS and size * min(weights) < BUCKETS_A_BACKEND * sum(weights):
         size *= 2
+    if not splits:
+        size = min(size, max(FEWEST_BUCKETS, -(-BUCKETS_A_BACKEND * sum(weights) // min(weights))))
     # Whole rounds keep a round robin even where its counter wraps.
     one_round = sum(weights) // gcd(*weights)
     return size if hashed or one_round > size else size + -size % one_round

@@ -80,7 +80,9 @@ class Run:
         outcome.warnings += [f"{device} is missing" for device in reconciliation.absent_devices]
         if kernel and self.side == "balancer":
             outcome.warnings += obstacles(kernel, wanted)
-        if not self.check:
+        if self.check:
+            reconciliation.rehearse()
+        else:
             self._commit(reconciliation, stored, kernel, live)
             outcome.warnings += store.declaration(self.side).write(self.declared)
             if self.side == "balancer":

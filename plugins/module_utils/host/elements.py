@@ -7,7 +7,7 @@ from typing import Any
 
 from ..nft.kernel import Kernel
 from .declared import TABLE
-from .pool_maps import wrap
+from .pool_maps import FAST, wrap
 from .pools import PoolChange
 
 # The sets whose elements are the reconciler's or the packets', and are left alone when rules are compared.
@@ -40,9 +40,11 @@ class ElementChange:
     def include(self, change: PoolChange) -> None:
         for role, wanted in change.wanted.items():
             name, held = (change.pool["table"], TABLE, change.pool["map"] + role), change.held[role]
+            if held == wanted:
+                continue
             self.delete(name, [wrap(key) for key, value in held.items() if wanted.get(key, ...) != value])
-            new = ([wrap(key), value] for key, value in wanted.items() if held.get(key, ...) != value)
-            self.add(name, [element if element[1] else element[0] for element in new])
+            new = [[key, value] for key, value in wanted.items() if key not in held or held[key] != value]
+            self.add(name, new if role == FAST else [[wrap(key), value] if value else key for key, value in new])
 
 
 def command(verb: str, name: SetName, elements: list[Any]) -> dict[str, Any]:

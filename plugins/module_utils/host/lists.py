@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import socket
 from base64 import b64decode, b64encode
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from hashlib import sha256
 from typing import Any
 
@@ -36,7 +36,7 @@ def pack(family: Family, spans: Sequence[Span]) -> AddressSet:
     )
 
 
-def plan_lists(change: ElementChange, lists: Iterable[AddressSet], emptied: Collection[SetName]) -> None:
+def plan_lists(change: ElementChange, lists: Iterable[AddressSet], emptied: Container[SetName]) -> None:
     """The sets are constant, so the kernel lets no one change them and only new ones need a look."""
     for addresses in lists:
         if (name := ("netdev", ACCESS_TABLE, addresses["name"])) in emptied:

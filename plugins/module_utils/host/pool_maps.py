@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,18 +35,31 @@ def lanes_of(pool: Pool) -> set[Lane]:
     return {Lane.of(protocol) for protocol in pool["protocols"]}
 
 
-def read_maps(kernel: Kernel, pool: Pool, emptied: Collection[tuple[str, str, str]] = ()) -> Maps:
+def read_maps(kernel: Kernel, pool: Pool, emptied: Container[tuple[str, str, str]] = ()) -> Maps:
     maps = Maps()
     for role in ROLES[pool["mode"]]:
         name = (pool["table"], TABLE, pool["map"] + role)
         elements, counters = maps.elements.setdefault(role, {}), maps.counters.setdefault(role, {})
-        for item in () if name in emptied else kernel.elements(*name):
+        if name in emptied:
+            continue
+        if role == FAST:
+            listed = kernel.numbered_elements(*name)
+            values = {text: _from_text(text) for text in {item[3] for item in listed}}
+            elements.update({int(bucket): values[text] for bucket, _, _, text in listed})
+            counters.update({int(b): (int(packets), int(size)) for b, packets, size, _ in listed if packets > "0"})
+            continue
+        for item in kernel.elements(*name):
             key, value = item if isinstance(item, list) else (item, None)
             key, counter = unwrap(key)
             elements[key] = value
             if counter.get("packets"):
                 counters[key] = (counter["packets"], counter["bytes"])
     return maps
+
+
+def _from_text(value: str) -> Any:
+    verdict, _, chain = value.partition(" ")
+    return {verdict: {"target": chain}} if chain else value
 
 
 def read_maps_if_any(kernel: Kernel, pool: Pool) -> Maps:
@@ -83,7 +96,11 @@ def decode(pool: Pool, maps: Maps, *, earlier: Pool | None = None) -> Table:
     keys = (keys_by_value(earlier) if earlier else {}) | keys_by_value(pool)
     table = Table(pool["buckets"])
     fast = maps.elements.get(FAST, {})
-    table.owners = {bucket: key for bucket, value in fast.items() if (key := keys.get(target(value)))}
+    table.owners = {
+        bucket: key
+        for bucket, value in fast.items()
+        if (key := keys.get(value if type(value) is str else target(value)))
+    }
     for position, number in maps.elements.get(MOVED, {}).items():
         if number in keys and position < LANE_STRIDE:
             table.owners.setdefault(position, keys[number])

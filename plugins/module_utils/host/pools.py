@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -68,7 +68,7 @@ def plan_pool(
     live: Live,
     *,
     earlier: Pool | None = None,
-    emptied: Collection[tuple[str, str, str]] = (),
+    emptied: Container[tuple[str, str, str]] = (),
     clock: Clock | None = None,
 ) -> PoolChange:
     maps = pool_maps.read_maps(kernel, pool, emptied)

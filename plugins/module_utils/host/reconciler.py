@@ -13,6 +13,7 @@ from .cutting import cut_flows
 from .declared import TABLES, Declared, Need, Pool, Side, nothing_declared, pool_id
 from .elements import UNMANAGED, ElementChange
 from .features import load_modules
+from .first_load import FirstLoad
 from .lists import plan_lists
 from .live import Live
 from .neighbours import announce
@@ -51,7 +52,7 @@ class Reconciliation:
         self._earlier = earlier
         self._ledger = store.read_ledger()
         self._links = network.links()
-        self._rules: Change | None = None
+        self._rules: Change | FirstLoad | None = None
         self._pools: list[PoolChange] = []
         self._elements = ElementChange()
         self._indexes = network.indexes(declared["devices"])
@@ -82,6 +83,11 @@ class Reconciliation:
         for name, value in (self._restore | self._set).items():
             sides.append((f"sysctl net/{name} = {sysctls.read(name)}\n", f"sysctl net/{name} = {value}\n"))
         return "".join(before for before, _ in sides), "".join(after for _, after in sides)
+
+    def rehearse(self) -> None:
+        """Fail as apply() would. Only a first load has not been tried already."""
+        if self._kernel and isinstance(self._rules, FirstLoad):
+            self._kernel.run_text(self._rules.ruleset, dry_run=True)
 
     def apply(self) -> None:
         """An address is only ever present while its rules and sysctls are, so it never answers unguarded."""
@@ -118,8 +124,11 @@ class Reconciliation:
         return bool((self._rules and self._rules.changed) or self._elements)
 
     def _plan_tables(self, kernel: Kernel, declared: Declared, live: Live) -> None:
-        desired = compile_ruleset(declared["ruleset"], skip_absent_devices=True)
-        self._rules = plan_change(kernel, desired, owned=TABLES[self._side], unmanaged=UNMANAGED)
+        if kernel.tables().isdisjoint(TABLES[self._side]) and not self.absent_devices and not self._new_tunnels:
+            self._rules = FirstLoad(declared["ruleset"])
+        else:
+            desired = compile_ruleset(declared["ruleset"], skip_absent_devices=True)
+            self._rules = plan_change(kernel, desired, owned=TABLES[self._side], unmanaged=UNMANAGED)
         earlier = {pool_id(pool): pool for pool in self._earlier}
         self._pools = [
             plan_pool(kernel, pool, live, earlier=earlier.get(pool_id(pool)), emptied=self._rules.emptied)

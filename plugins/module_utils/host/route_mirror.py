@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Container
 from ipaddress import ip_address, ip_network
 from typing import Any
 
@@ -13,7 +13,7 @@ from .elements import ElementChange, SetName
 from .routes import RoutingTable, Span, address_of
 
 
-def plan_routes(change: ElementChange, kernel: Kernel, mirrors: list[RouteSets], emptied: Collection[SetName]) -> None:
+def plan_routes(change: ElementChange, kernel: Kernel, mirrors: list[RouteSets], emptied: Container[SetName]) -> None:
     """What the mirror lacks is routed by the kernel, so leaving a route out is always safe."""
     tables = {
         family: RoutingTable(network.forwarding_routes(family)) for family in {item["family"] for item in mirrors}
@@ -38,7 +38,7 @@ def plan_routes(change: ElementChange, kernel: Kernel, mirrors: list[RouteSets],
 
 
 def _plan_shortcuts(
-    change: ElementChange, kernel: Kernel, mirror: RouteSets, spans: list[Span], emptied: Collection[SetName]
+    change: ElementChange, kernel: Kernel, mirror: RouteSets, spans: list[Span], emptied: Container[SetName]
 ) -> None:
     name, block = ("netdev", TABLE, mirror["shortcuts"]), 2 ** (24 if mirror["family"] == "ip" else 120)
     wanted = {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from functools import lru_cache
 from typing import Any
 
 # A table as commands name it; without a family it is `ip`.
@@ -71,12 +72,20 @@ def element_key(element: Any) -> Any:
 
 def element_text(element: Any) -> str:
     """Spell a JSON element of a set, or the key and value of a map."""
-    return " : ".join(map(_value, element)) if isinstance(element, list) else _value(element)
+    if not isinstance(element, list):
+        return _value(element)
+    key, value = element
+    return f"{key if type(key) is int else _value(key)} : {_word(value) if type(value) is str else _value(value)}"
+
+
+@lru_cache(maxsize=4096)
+def _word(text: str) -> str:
+    return text if _BARE.fullmatch(text) else f'"{text}"'
 
 
 def _value(value: Any) -> str:
     if isinstance(value, str):
-        return value if _BARE.fullmatch(value) else f'"{value}"'
+        return _word(value)
     if not isinstance(value, dict):
         return json.dumps(value)
     ((kind, body),) = value.items()

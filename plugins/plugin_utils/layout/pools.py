@@ -98,7 +98,7 @@ class PoolLayout:
 
         tiers = {backend.priority for backend in backends}
         weights = [[backend.weight for backend in backends if backend.priority == tier] for tier in tiers] or [[]]
-        self.table_size = max(table_size(tier, hashed=self.hashed) for tier in weights)
+        self.table_size = max(table_size(tier, hashed=self.hashed, splits=self.table == "netdev") for tier in weights)
         had = links.survey["memo"].get("buckets", {}).get(self.id, 0) if self.mode == "handover" else 0
         self.buckets = max(self.table_size, had)
         # The name holds all that the declaration depends on, so a map is never declared anew under its old name.
