@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ipaddress import ip_address
 from pathlib import Path
 
 import jinja2
@@ -20,4 +21,5 @@ def render(role: str, layout: object) -> str:
         keep_trailing_newline=True,
     )
     environment.globals["digests"] = digests
+    environment.filters["last_word"] = lambda address: hex(int(ip_address(address)) % 2**32)
     return environment.get_template(f"{role}.nft.j2").render(layout=layout)
