@@ -36,7 +36,7 @@ from ..module_utils.nft.kernel import NftError
 
 def main() -> None:
     gc.disable()  # it would walk every bucket again and again
-    module = AnsibleModule({"request": {"type": "str", "required": True}}, supports_check_mode=True)
+    module = AnsibleModule({"request": {"type": "str", "required": True, "no_log": True}}, supports_check_mode=True)
     reach_binding()
     try:
         outcome = Run(**json.loads(module.params["request"]), check=module.check_mode, diff=module._diff).converge()

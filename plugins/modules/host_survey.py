@@ -33,7 +33,7 @@ from ..module_utils.nft.kernel import NftError
 
 
 def main() -> None:
-    module = AnsibleModule({"request": {"type": "str", "required": True}}, supports_check_mode=True)
+    module = AnsibleModule({"request": {"type": "str", "required": True, "no_log": True}}, supports_check_mode=True)
     reach_binding()
     try:
         found = survey(**json.loads(module.params["request"]))

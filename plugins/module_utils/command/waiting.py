@@ -70,7 +70,7 @@ def listeners(memberships: list[tuple[Pool, Member]]) -> list[Listener]:
         Listener(address=address, ports=[[member["port"]] * 2] if member["port"] else pool["ports"])
         for pool, member in memberships
         if pool["table"] == "netdev" and Lane.CONNECTIONS in pool_maps.lanes_of(pool)
-        for address in (pool["vips"] if pool["topology"] == "dsr" else [member["address"]])
+        for address in (pool["vips"] if pool["topology"] in ("dsr", "tunnel") else [member["address"]])
     ]
 
 

@@ -7,11 +7,11 @@ from collections import defaultdict
 from ..model import BALANCERS, FARM_PREFIX, Plan
 from .conflicts import check_conflicts
 from .farms import FarmReader
-from .faults import BadValueError, Faults, shown
+from .faults import BadValueError, Faults, RefusedError, shown
 from .hosts import HostReader
 from .lists import ListReader
 from .settings_fit import check_settings_fit
-from .soundness import check_families, check_farm
+from .soundness import MOST_FARMS, check_families, check_farm, check_total_size
 from .source import Inventory
 
 
@@ -22,6 +22,8 @@ def make_plan(inventory: Inventory) -> Plan:
     if not balancers:
         faults.add(BALANCERS, "the inventory has no such group, or it is empty; put the balancer hosts in it")
     witnesses = _witnesses(inventory, [*balancers, *groups["all"]])
+    if len(witnesses) > MOST_FARMS:
+        raise RefusedError([f"{FARM_PREFIX}*: {len(witnesses)} farms are over {MOST_FARMS}; split the inventory"])
     hosts = HostReader(inventory, witnesses.keys(), faults)
     lists = ListReader(inventory, faults)
     for balancer in balancers:
@@ -40,7 +42,8 @@ def make_plan(inventory: Inventory) -> Plan:
             check_settings_fit(farm, faults)
             if name not in reader.incomplete:
                 check_families(farm, faults)
-    check_conflicts(farms, faults)
+    if check_total_size(farms, faults):
+        check_conflicts(farms, faults)
     # A host in no farm may hold what an earlier run gave it.
     for host in groups["all"]:
         hosts.bystander(host)

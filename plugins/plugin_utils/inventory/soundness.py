@@ -3,12 +3,43 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from ...module_utils.host.buckets import MOST_BACKENDS, MOST_BUCKETS
+from ...module_utils.host.buckets import MOST_BACKENDS, MOST_BUCKETS, table_size
 from ...module_utils.host.declared import FAMILY_NAMES
 from ..model import OTHER_PROTOCOLS, Endpoint, Farm, Host, Scheduler, Topology, describe_ports
 from .faults import Faults
+
+MOST_FARMS = 10_000
+# The kernel's memory for tables, and the time to load them, grow with these.
+MOST_PATHS = 1_000_000
+MOST_BUCKETS_IN_ALL = 8_000_000
+
+
+def check_total_size(farms: Sequence[Farm], faults: Faults) -> bool:
+    sizes = {
+        "combinations of a VIP, protocol and port, and outside snat a backend": (MOST_PATHS, _paths),
+        "buckets": (MOST_BUCKETS_IN_ALL, _buckets),
+    }
+    fits = True
+    for unit, (most, size_of) in sizes.items():
+        if (total := sum(map(size_of, farms))) > most:
+            largest, fits = max(farms, key=size_of), False
+            faults.add(
+                largest.variable,
+                f"has {size_of(largest)} of {total} {unit}, and {most} is the limit; "
+                "use port ranges, closer weights or a second inventory",
+            )
+    return fits
+
+
+def _paths(farm: Farm) -> int:
+    backends = 1 if farm.topology in (Topology.SNAT, Topology.LOCAL) else len(farm.members)
+    return len(farm.vips) * len(farm.protocols) * len(farm.ports) * backends
+
+
+def _buckets(farm: Farm) -> int:
+    return len(farm.families) * table_size((backend.weight for backend in farm.members), hashed=True)
 
 
 def check_farm(farm: Farm, hosts: Mapping[str, Host], faults: Faults) -> None:

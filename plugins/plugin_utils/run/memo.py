@@ -45,7 +45,9 @@ def placing(farm: Farm) -> str:
 
 def remember_farm(farm: Farm, previous: FarmMemo | None, visits: Visits, *, agent: bool) -> FarmMemo:
     """A backend that this run could not prepare waits outside the pool, unless it already serves this set-up."""
-    setup = repr((str(farm.topology), farm.vips, farm.protocols, [str(ports) for ports in farm.ports], farm.dscp))
+    setup = repr(
+        (str(farm.topology), farm.vips, farm.protocols, [*map(str, farm.ports)], farm.dscp, farm.encapsulation)
+    )
     served = previous["ready"] if previous and previous["setup"] == setup else []
     waited = previous["unready"] if previous else []
     checks = farm.checks if agent else ()
