@@ -7,10 +7,11 @@ from ipaddress import ip_address, ip_network
 from typing import Any, TypedDict
 
 from ..host import jhash, pool_maps
-from ..host.declared import TABLE, Pool, family_of, member_key
+from ..host.declared import TABLE, Pool, family_of, member_key, pool_id
 from ..host.digests import digest
 from ..host.flows import Services, elements_if_any, pinned_flows, tracked_flows
 from ..host.handover import Table
+from ..host.lists import keeps_out
 from ..host.policy import Lane
 from ..host.pools import shares
 from .balancer import Balancer, NoSuchError, UsageError
@@ -57,6 +58,10 @@ def explain(balancer: Balancer, question: Question) -> Explanation:
         raise NoSuchError(f"no farm serves {question.protocol} port {question.port} of {question.vip}")
     if family_of(question.client) != pool["family"]:
         raise UsageError(f"{question.client} and {question.vip} are not of one address family")
+    for scope, lists in ((pool["family"], "balancer's lb_allow or lb_deny"), (pool_id(pool), "farm's allow or deny")):
+        if keeps_out(balancer.declared, scope, question.client):
+            reasons = [f"{question.client} is denied by the {lists}: its packets are dropped"]
+            return Explanation(farm=pool["farm"], topology=pool["topology"], backend=None, address=None, reasons=reasons)
     table = pool_maps.decode(pool, pool_maps.read_maps(balancer.kernel, pool))
     members = {member_key(member): member for member in pool["members"]}
     names = {key: member["name"] for key, member in members.items()}
@@ -98,16 +103,17 @@ def _for_a_new_flow(
 ) -> tuple[str | None, list[str]]:
     if not table.owners:
         return None, ["no backend serves; see nftfarm status"]
+    if pool["topology"] == "local":
+        port = pool["members"][0]["port"] or question.port
+        return next(iter(table.owners.values())), [f"this balancer serves it itself, on port {port}"]
     if sticky := _sticky(balancer, pool, set(table.owners.values()), question):
         return sticky[0], [f"{sticky[1]} {names[sticky[0]]}"]
     hashing = pool["hashing"]
     values = question.fields(hashing["fields"], hashing["prefix"]) if hashing else None
     if not hashing or not values:
         chances = ", ".join(sorted(f"{names[key]} {share:.1%}" for key, share in shares(table).items()))
-        cause = (
-            f"it depends on {' and '.join(hashing['fields'])}" if hashing else f"the scheduler is {pool['scheduler']}"
-        )
-        return next(iter(table.owners.values())) if len(shares(table)) == 1 else None, [f"{cause}: {chances}"]
+        only = next(iter(table.owners.values())) if len(shares(table)) == 1 else None
+        return only, [f"{_why_unknown(pool)}: {chances}"]
     bucket = jhash.bucket(values, hashing["seed"], table.size)
     key = table.owners.get(bucket)
     owner = names[key] if key else "no backend"
@@ -119,6 +125,14 @@ def _for_a_new_flow(
                 return slot.key, [*reasons, f"during the grace period its flows still go to {names[slot.key]}"]
             reasons.append(f"the bucket is being handed over: a connection from before that stays on {names[slot.key]}")
     return key, reasons
+
+
+def _why_unknown(pool: Pool) -> str:
+    if not (hashing := pool["hashing"]):
+        return f"the scheduler is {pool['scheduler']}"
+    if hashing["fields"] == ["symmetric"]:
+        return "the symmetric hash has a key that the kernel draws at boot and does not show"
+    return f"it depends on {' and '.join(hashing['fields'])}"
 
 
 def _sticky(balancer: Balancer, pool: Pool, serving: set[str], question: Question) -> tuple[str, str] | None:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
+import socket
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ..nft.kernel import Kernel, NftError
@@ -13,13 +14,13 @@ from .commands import run
 from .declared import TABLE, Family, Pool, backend_key, member_key, pool_id
 from .digests import digest
 from .elements import ElementChange, command
-from .pool_maps import classid, unwrap, wrap
+from .pool_maps import classid, target, unwrap, wrap
 
 _WITH_PORTS = ("tcp", "udp", "sctp")
 _ENTRY = re.compile(
     r"\S+ +(?P<number>\d+) +(?:\d+ )?(?:(?P<state>[A-Z_0-9]+) )?src=(?P<client>\S+) dst=(?P<vip>\S+) "
     r"(?:sport=(?P<client_port>\d+) dport=(?P<port>\d+) )?.*?src=(?P<backend>\S+) dst=\S+ (?:sport=(?P<to_port>\d+) )?"
-    r"(?:.*zone=(?P<zone>\d+))?"
+    r"(?:.*zone=(?P<zone>\d+))?.* id=(?P<id>\d+)"
 )
 _PROTOCOLS = {"6": "tcp", "17": "udp", "132": "sctp"}
 _ICMP = ("1", "58")
@@ -38,6 +39,7 @@ class Flow(NamedTuple):
     is_open: bool
     is_unanswered: bool
     handle: Any  # what deletes it
+    ct_id: int | None = None  # as nft shows it
 
 
 class Services:
@@ -67,7 +69,7 @@ def tracked_flows(pools: Iterable[Pool], *selectors: str) -> Iterator[Flow]:
     services = Services(pool for pool in pools if pool["table"] == "inet" or pool["topology"] == "stateless_nat")
     members = {pool_id(pool): {member_key(member) for member in pool["members"]} for pool in services.pools}
     for family in {pool["family"] for pool in services.pools}:
-        listing = run("conntrack", "-L", "-f", "ipv4" if family == "ip" else "ipv6", *selectors)
+        listing = run("conntrack", "-L", "-f", "ipv4" if family == "ip" else "ipv6", "-o", "id", *selectors)
         for entry in filter(None, map(_ENTRY.match, listing.splitlines())):
             protocol = _PROTOCOLS.get(entry["number"], "other")
             port, client_port = (int(entry[name]) if entry[name] else None for name in ("port", "client_port"))
@@ -95,6 +97,7 @@ def tracked_flows(pools: Iterable[Pool], *selectors: str) -> Iterator[Flow]:
                     None if port is None else (client_port or 0, port),
                     int(entry["zone"] or 0),
                 ),
+                ct_id=socket.ntohl(int(entry["id"])),
             )
 
 
@@ -124,7 +127,7 @@ def elements_if_any(kernel: Kernel, family: str, table: str, name: str) -> list[
         return []
 
 
-def forget(kernel: Kernel, flows: Iterable[Flow]) -> None:
+def forget(kernel: Kernel, flows: Sequence[Flow]) -> None:
     entries, pins = [], defaultdict(list)
     for flow in flows:
         if isinstance(flow.handle, conntrack.Entry):
@@ -133,8 +136,24 @@ def forget(kernel: Kernel, flows: Iterable[Flow]) -> None:
             pins[flow.handle[0]].append(flow.handle[1:])
     if entries:
         conntrack.delete(entries)
+        _free_places(kernel, flows)
     for name, listed in pins.items():
         _delete_those_left(kernel, name, [key for _, key in sorted(listed, key=lambda pin: pin[0])])
+
+
+def _free_places(kernel: Kernel, flows: Iterable[Flow]) -> None:
+    """No FIN will come to give back what these flows took of a backend's cap."""
+    ids, pools = defaultdict(set), {}
+    for flow in flows:
+        if flow.pool["table"] == "inet" and flow.pool["mode"] == "sticky":
+            ids[pool_id(flow.pool), flow.backend].add(flow.ct_id)
+            pools[pool_id(flow.pool)] = flow.pool
+    for pool in pools.values():
+        for member in pool["members"]:
+            if cut := ids.get((pool_id(pool), member_key(member))):
+                name = ("inet", TABLE, f"limit/{target(member['value'])}")
+                places = sorted(elements_if_any(kernel, *name), key=lambda place: place["elem"].get("expires", 0))
+                _delete_those_left(kernel, name, [key for key, _ in map(unwrap, places) if key in cut])
 
 
 def _delete_those_left(kernel: Kernel, name: tuple[str, str, str], keys: list[Any]) -> None:
@@ -142,7 +161,7 @@ def _delete_those_left(kernel: Kernel, name: tuple[str, str, str], keys: list[An
 
     Failures are slow, so the first `keys`, which expire soonest, may be left to do so. They have lost their slots.
     """
-    batches, failures = [keys], 0
+    batches, failures = [keys] if keys else [], 0
     while batches and failures < _MOST_FAILED_DELETES:
         batch = batches.pop()
         try:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import re
 import socket
 from base64 import b64decode, b64encode
+from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Sequence
 from hashlib import sha256
 from typing import Any
 
-from .declared import ACCESS_TABLE, AddressSet, Family
+from .declared import ACCESS_TABLE, AddressSet, Declared, Family
 from .elements import ElementChange, SetName
 
 Span = tuple[int, int]  # the first and the last address
@@ -41,6 +43,25 @@ def plan_lists(change: ElementChange, lists: Iterable[AddressSet], emptied: Cont
     for addresses in lists:
         if (name := ("netdev", ACCESS_TABLE, addresses["name"])) in emptied:
             change.add(name, list(elements_of(addresses)))
+
+
+def holds(addresses: AddressSet, address: str) -> bool:
+    content, width = b64decode(addresses["packed"]), _WIDTHS[addresses["family"]]
+    wanted = socket.inet_pton(_SOCKET_FAMILIES[addresses["family"]], address)
+    starts = range(0, len(content), width)
+    below = bisect_left(starts, wanted, key=lambda start: content[start : start + width])
+    is_inside_a_range = addresses["has_ranges"] and below % 2 == 1
+    return is_inside_a_range or content[below * width : (below + 1) * width] == wanted
+
+
+def keeps_out(declared: Declared, scope: str, client: str) -> bool:
+    """Whether the lists of a pool, or with a family as `scope` those of the whole balancer, drop this client."""
+    rule = rf"(?:saddr (!= )?@(\S+)|meta protocol \S+) goto denied/{re.escape(scope)}(?:/drop)?$"
+    if not (found := re.search(rule, declared["ruleset"], re.MULTILINE)):
+        return False
+    listed_pass, name = found.groups()
+    addresses = next((addresses for addresses in declared["lists"] if addresses["name"] == name), None)
+    return not addresses or holds(addresses, client) != bool(listed_pass)
 
 
 def elements_of(addresses: AddressSet) -> Iterator[Any]:

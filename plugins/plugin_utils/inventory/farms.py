@@ -33,14 +33,13 @@ from .hosts import HostReader, read_unmanaged
 from .lists import ListReader
 from .persistence import read_persistence
 from .settings import Key, read_settings
-from .treatment import read_limits, read_log, read_marks, usual_helper
+from .treatment import file_services, read_limits, read_log, read_marks, usual_helper
 
 # The name goes into nft identifiers, where nothing can be quoted.
 _FARM_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 _LAST_TIER = 65536
 _IDLE_SECONDS = 900.0
 _POOL_KEYS = ("group", "backends", "fallback", "check", "persistence", "scheduler", "hash_on")
-_FTP = PortRange(21, 21)
 
 
 def _dscp_tag(value: object) -> int:
@@ -160,9 +159,9 @@ class FarmReader:
             offload=settings["offload"],
             encapsulation=settings["encapsulation"],
         )
-        # A passive data connection must reach the server that offered it.
-        has_ftp_data = not is_local and "tcp" in farm.protocols and _FTP in farm.ports and len(farm.ports) > 1
-        sticking = has_ftp_data if settings["persistence"] is None else settings["persistence"]
+        # A transfer on a port of its own must reach the server that offered it.
+        has_data_ports = not is_local and len(farm.ports) > 1 and bool(file_services(farm))
+        sticking = has_data_ports if settings["persistence"] is None else settings["persistence"]
         persistence = read_persistence(f"{where}.persistence", sticking, farm, self._faults)
         return replace(
             farm,

@@ -36,6 +36,8 @@ def check_settings_fit(farm: Farm, faults: Faults) -> None:
         refuse({**on_tcp}, "is for TCP, which the farm does not serve; delete it")
     if farm.helper and set(HELPERS[farm.helper][1]).isdisjoint(farm.protocols):
         refuse({"helper": farm.helper}, f"needs {HELPERS[farm.helper][1][0]}; add that to protocols")
+    if farm.helper and not any(ports.is_single or ports.covers(HELPERS[farm.helper][0]) for ports in farm.ports):
+        refuse({"helper": farm.helper}, "has no port to listen on; list the control port apart from the ranges")
     if farm.topology is Topology.LOCAL:
         refuse({"offload": farm.offload}, "is for forwarded flows, and local has none; delete it")
     elif capped or farm.marks:

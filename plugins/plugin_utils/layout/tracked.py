@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from ...module_utils.host.declared import Family, family_of
+from ..inventory.treatment import file_services
 from ..model import HELPERS, Topology
 from .dispatch import Dispatch, dispatches
 from .links import Links
@@ -57,7 +58,7 @@ class TrackedLayout:
         # What comes to this host itself, if conntrack does not translate it.
         self.ends = {family: sorted({*_vips(pools, family), *_backends(snat, family)}) for family in families}
         self.helpers = sorted(
-            {(p.farm.helper, name) for p in pools for name in p.farm.protocols if self.helped_ports(p, name)}
+            {(helper, name) for p in pools for name in p.farm.protocols for helper in self.helped_ports(p, name)}
         )
         self.timeouts = sorted({(p.family, round(p.farm.idle_timeout)) for p in pools if p.farm.forgets_idle})
 
@@ -69,12 +70,14 @@ class TrackedLayout:
         return pool.chain(protocol) + "/admit" * bool(admits)
 
     @staticmethod
-    def helped_ports(pool: PoolLayout, protocol: str) -> list[int]:
-        """The helper's usual port, or else the single ones: a range is for the data."""
-        if not pool.farm.helper or protocol not in HELPERS[pool.farm.helper][1]:
-            return []
-        usual, ports = HELPERS[pool.farm.helper][0], pool.farm.ports
-        return [usual] if any(p.covers(usual) for p in ports) else [p.first for p in ports if p.is_single]
+    def helped_ports(pool: PoolLayout, protocol: str) -> dict[str, list[int]]:
+        """For each helper its usual port, or else the single ones that no other has: a range is for the data."""
+        farm = pool.farm
+        names = sorted({farm.helper, *file_services(farm)}) if farm.helper else []
+        usual = {name: HELPERS[name][0] for name in names if protocol in HELPERS[name][1]}
+        others = [ports.first for ports in farm.ports if ports.is_single and ports.first not in usual.values()]
+        helped = {name: [port] if any(p.covers(port) for p in farm.ports) else others for name, port in usual.items()}
+        return {name: ports for name, ports in helped.items() if ports}
 
     @staticmethod
     def sources(pool: PoolLayout, target: Target | None = None) -> list[str]:

@@ -1,0 +1,127 @@
+"""Half a million entries, loaded and replaced under traffic. These tests run in order and leave the list in place."""
+
+import ipaddress
+import random
+import threading
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from farms import FARMS, INVENTORY
+from featured import SILENCE, ask, heard, knock, source
+from lab.process import wait_for
+from lab.site import Site
+
+ENTRIES = 500_000
+FARM = FARMS["marked_dsr"]
+ALWAYS, AT_FIRST, LATER = 41, 42, 43
+# Reading such a list back from the kernel takes several times as long.
+QUICK = 10
+
+
+def entries():
+    """Addresses and prefixes that do not merge, a tenth of them IPv6, none of them in the lab."""
+    for at, block in enumerate(random.Random(4).sample(range(11 << 16, 127 << 16), ENTRIES)):  # noqa: S311
+        if at % 10:
+            yield f"{ipaddress.IPv4Address(block << 8)}{'/25' * (at % 2)}\n"
+        else:
+            yield f"3fff:{block >> 16:x}:{block & 0xFFFF:x}::{'/64' * (at % 20 == 0)}\n"
+
+
+@pytest.fixture(scope="module")
+def apply(lab, tmp_path_factory):
+    site, path, bulk = Site(lab, INVENTORY), tmp_path_factory.mktemp("lists") / "long.txt", "".join(entries())
+    inventory = site.inventory()
+    # The other farms would only make each run longer.
+    inventory.group_vars["all"] = {f"lb_farm_{FARM.name}": inventory.farms[FARM.name] | {"deny": {"file": str(path)}}}
+
+    def run(*numbers, weight=1):
+        path.write_text(bulk + "".join(f"{source(family, n)}\n" for n in numbers for family in (4, 6)))
+        inventory.host("web2")["lb_weight"] = weight
+        with timed(f"run with {numbers}, weight {weight}"):
+            return site.run("--limit", "lb1", inventory=inventory)
+
+    return run
+
+
+@contextmanager
+def timed(what):
+    start = time.monotonic()
+    yield lambda: time.monotonic() - start
+    print(f"{what}: {time.monotonic() - start:.1f} s")  # noqa: T201
+
+
+def kept_out(outside, number):
+    with knock(outside, source(4, number), FARM) as old, knock(outside, source(6, number), FARM) as new:
+        time.sleep(SILENCE)
+        return [not heard(old), not heard(new)]
+
+
+@contextmanager
+def knocking(outside, number):
+    """Gives the count of knocks, and of those that were answered."""
+    counts, done = [0, 0], threading.Event()
+
+    def work():
+        for _ in range(60_000):
+            with knock(outside, source(4, number), FARM) as old, knock(outside, source(6, number), FARM) as new:
+                if done.wait(0.005):
+                    return
+                counts[0] += 2
+                counts[1] += heard(old) + heard(new)
+
+    worker = threading.Thread(target=work, daemon=True)
+    worker.start()
+    try:
+        yield counts
+    finally:
+        done.set()
+        worker.join()
+
+
+def test_it_loads_and_is_replaced_with_no_gap_and_no_lost_request(outside, client, apply):
+    with client.load(FARM.vips[4], FARM.ports[0]) as old, client.load(FARM.vips[6], FARM.ports[0]) as new:
+        apply(ALWAYS, AT_FIRST)
+        assert kept_out(outside, AT_FIRST) == [True, True]
+        with knocking(outside, ALWAYS) as counts:
+            apply(ALWAYS, LATER)
+    assert counts[0] > 100
+    assert counts[1] == 0
+    assert kept_out(outside, LATER) == [True, True]
+    assert all(ask(outside, source(family, AT_FIRST), FARM).echo for family in (4, 6))
+    assert old.answers
+    assert new.answers
+    assert old.failures + new.failures == []
+
+
+def test_a_rerun_changes_nothing(apply):
+    assert apply(ALWAYS, LATER).changed == {"lb1": 0}
+
+
+def test_a_drain_and_a_verdict_do_not_wait_for_the_list(lab, client):
+    def serving():
+        return {answer.backend for answer in client.ask_from(range(23000, 23030), FARM.vips[4], FARM.ports[0])}
+
+    for command, left in (("drain", {"web2"}), ("enable", {"web1", "web2"})):
+        with timed(command) as seconds:
+            lab["lb1"].run(f"nftfarm {command} {FARM.name} web1")
+            assert seconds() < QUICK
+        assert serving() == left
+    for command in (f"status {FARM.name}", "metrics", f"explain 11.0.0.1 {FARM.vips[4]}:443"):
+        with timed(command) as seconds:
+            lab["lb1"].run(f"nftfarm {command}")
+            assert seconds() < QUICK
+
+    def web1_is_out():
+        try:
+            return serving() == {"web2"}
+        except ConnectionError:
+            return False
+
+    lab["web1"].run("systemctl stop echo")
+    try:
+        with timed("a verdict, its checks included"):
+            wait_for(web1_is_out, "web1 to leave the pool", timeout=QUICK + 5)
+    finally:
+        lab["web1"].run("systemctl start echo")
