@@ -20,6 +20,8 @@ hosts:
     packages: *packages
     serves: true
     interfaces: {front: 2, back: 1}
+    # Every refused datagram gets its ICMP error.
+    sysctls: {net.ipv4.icmp_ratelimit: 0, net.ipv6.icmp.ratelimit: 0}
     routes: {default: router}
   web1:
     system: equipped

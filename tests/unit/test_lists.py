@@ -73,7 +73,17 @@ def test_any_text_is_read_or_refused(text):
 
 @pytest.mark.parametrize(
     "word",
-    ["10.0.0.256", "10.1", "010.0.0.1", "10.0.0.0/33", "10.0.0.0/", "::/129", "10.0.0.9-10.0.0.1", "10.0.0.1-::1", "a.example"],
+    [
+        "10.0.0.256",
+        "10.1",
+        "010.0.0.1",
+        "10.0.0.0/33",
+        "10.0.0.0/",
+        "::/129",
+        "10.0.0.9-10.0.0.1",
+        "10.0.0.1-::1",
+        "a.example",
+    ],
 )
 def test_a_bad_entry_is_refused_with_its_file_and_line(tmp_path, word):
     (path := tmp_path / "list.txt").write_text(f"# fine\n10.0.0.1\n{word}\n")
@@ -83,7 +93,11 @@ def test_a_bad_entry_is_refused_with_its_file_and_line(tmp_path, word):
 
 @pytest.mark.parametrize(
     "content",
-    [b"\xef\xbb\xbf10.0.0.1\r\n10.1.0.0/16\r\n", b"# caf\xe9\r10.1.2.3/16\r10.0.0.1", b"10.0.0.1\n10.1.0.0-10.1.255.255\n10.1.0.7"],
+    [
+        b"\xef\xbb\xbf10.0.0.1\r\n10.1.0.0/16\r\n",
+        b"# caf\xe9\r10.1.2.3/16\r10.0.0.1",
+        b"10.0.0.1\n10.1.0.0-10.1.255.255\n10.1.0.7",
+    ],
 )
 def test_a_file_gives_the_same_list_however_it_was_saved(tmp_path, content):
     (path := tmp_path / "list.txt").write_bytes(content)
@@ -91,8 +105,8 @@ def test_a_file_gives_the_same_list_however_it_was_saved(tmp_path, content):
 
 
 def test_entries_between_semicolons_are_not_taken_for_a_comment():
-    [fault] = faults_of(web=farm(deny="10.0.0.1;10.0.0.2"))
-    assert "10.0.0.2" in fault
+    written = "; 10.0.0.3\n10.0.0.1;10.0.0.2; fd00::1 ; SBL 10.0.0.4"
+    assert access_of(deny=written) == access_of(deny=["10.0.0.1", "10.0.0.2", "fd00::1"])
 
 
 def test_a_deny_list_that_covers_the_allow_list_lets_no_one_in():
@@ -103,7 +117,7 @@ def test_a_deny_list_that_covers_the_allow_list_lets_no_one_in():
     ("settings", "key", "words"),
     [
         ({"allow": []}, "allow", "allows no client"),
-        ({"allow": None}, "allow", "allows no client"),
+        ({"allow": None}, "allow", "has no value"),
         ({"allow": "# nobody"}, "allow", "allows no client"),
         ({"deny": {"file": "missing.txt"}}, "deny", "there is no file"),
         ({"deny": [5]}, "deny", "in quotes"),
@@ -113,6 +127,7 @@ def test_a_deny_list_that_covers_the_allow_list_lets_no_one_in():
         ({"limits": {"open_per_client": 5}, "topology": "dsr"}, "limits.open_per_client", "use snat or dnat"),
         ({"limits": {"syn_proxy": True}, "protocols": "udp"}, "limits.syn_proxy", "is for TCP"),
         ({"helper": "ftp", "topology": "l3dr"}, "helper", "use snat or dnat"),
+        ({"limits": {"syn_proxy": True}, "vips": "fd00::100"}, "limits.syn_proxy", "is for IPv4"),
         ({"helper": "tftp"}, "helper", "needs udp"),
         ({"helper": "ftp", "ports": "2000-2100"}, "helper", "list the control port"),
         ({"log": {"prefix": 'a" accept'}}, "log.prefix", "not allowed"),

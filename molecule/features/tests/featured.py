@@ -7,12 +7,32 @@ import select
 import socket
 import struct
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import pytest
+import yaml
 
-from farms import FARMS
+from farms import INVENTORY
 from lab.client import Flow
 
+
+class Farm(NamedTuple):
+    name: str
+    topology: str
+    vips: dict[int, str]  # by IP version
+    port: int  # its first
+    settings: dict
+
+    @classmethod
+    def of(cls, variable, settings):
+        ports = settings["ports"]
+        vips = dict(zip((4, 6), settings["vips"], strict=True))
+        port = ports[0] if isinstance(ports, list) else ports
+        return cls(variable.removeprefix("lb_farm_"), settings["topology"], vips, port, settings)
+
+
+_VARIABLES = yaml.safe_load((INVENTORY / "host_vars/lb1.yml").read_text())
+FARMS = {farm.name: farm for farm in itertools.starmap(Farm.of, _VARIABLES.items())}
 PATIENCE = 5
 # How long an answer is awaited that must not come.
 SILENCE = 0.3
@@ -56,7 +76,7 @@ def flow_from(node, address, farm, protocol="tcp", *, source_port=0, port=None):
     with bound(node, address, protocol, source_port) as sock:
         if source_port and protocol == "tcp":
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        sock.connect((farm.vips[6 if ":" in address else 4], port or farm.ports[0]))
+        sock.connect((farm.vips[6 if ":" in address else 4], port or farm.port))
         yield Flow(sock, source_port, port)
 
 
@@ -69,7 +89,7 @@ def knock(node, address, farm, protocol="tcp"):
     """A socket that has sent its first packet and has not waited."""
     sock = bound(node, address, protocol)
     sock.setblocking(False)
-    sock.connect_ex((farm.vips[6 if ":" in address else 4], farm.ports[0]))
+    sock.connect_ex((farm.vips[6 if ":" in address else 4], farm.port))
     if protocol == "udp":
         sock.send(b"hello")
     return sock
@@ -90,7 +110,7 @@ def send_segments(node, address, farm, flags, source_ports):
     with node.namespace.socket(family, socket.SOCK_RAW, socket.IPPROTO_TCP) as sock:
         sock.bind((address, 0))
         for port in source_ports:
-            header = struct.pack("!HHIIBBH", port, farm.ports[0], 1000, 2000, 5 << 4, flags, 8192)
+            header = struct.pack("!HHIIBBH", port, farm.port, 1000, 2000, 5 << 4, flags, 8192)
             checksum = -int.from_bytes(ends + struct.pack("!HH", 6, 20) + header, "big") % 0xFFFF
             sock.sendto(header + struct.pack("!HH", checksum, 0), (vip, 0))
 
@@ -101,10 +121,10 @@ def metric(lab, name):
     return {tuple(re.findall(r'="(.*?)"', labels)): float(value) for labels, value in lines}
 
 
-def explain(lab, client, farm, port=None):
+def explain(lab, client, farm):
     vip = farm.vips[4 if "." in client else 6]
     service = f"[{vip}]" if ":" in vip else vip
-    return json.loads(lab["lb1"].run(f"nftfarm explain --json '{client}' '{service}:{port or farm.ports[0]}'").stdout)
+    return json.loads(lab["lb1"].run(f"nftfarm explain --json '{client}' '{service}:{farm.port}'").stdout)
 
 
 @contextmanager

@@ -6,7 +6,6 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-
 from featured import PATIENCE, each, services, source
 
 SIZE = 20_000
@@ -38,7 +37,7 @@ def file_servers(lab):
 
 def download(node, address, vip, *, believes_the_server):
     body = io.BytesIO()
-    with node.namespace.entered(), ftplib.FTP(vip, timeout=PATIENCE, source_address=(address, 0)) as ftp:  # noqa: S321
+    with node.namespace.entered(), ftplib.FTP(vip, timeout=PATIENCE, source_address=(address, 0)) as ftp:
         ftp.trust_server_pasv_ipv4_address = believes_the_server
         ftp.login()
         for _ in range(2):
@@ -59,7 +58,9 @@ def test_passive_ftp_data_follows_the_control_connection(outside, farm, family):
 
 @each("files", "helped")
 def test_tftp_fetches_a_file_of_many_blocks(outside, farm, family):
-    fetch = f"timeout {PATIENCE} tftp -m binary {farm.vips[family]} -c get name /tmp/name && cat /tmp/name && rm /tmp/name"
+    fetch = (
+        f"timeout {PATIENCE} tftp -m binary {farm.vips[family]} -c get name /tmp/name && cat /tmp/name && rm /tmp/name"
+    )
     assert outside.run(f"for _ in 1 2 3 4; do {fetch}; done").stdout in [content(name) * 4 for name in servers_of(farm)]
 
 

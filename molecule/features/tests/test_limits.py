@@ -5,9 +5,7 @@ from collections import Counter
 from contextlib import ExitStack
 
 import pytest
-
 from featured import (
-    SILENCE,
     ask,
     each,
     farms,
@@ -21,13 +19,16 @@ from featured import (
     source,
     watching,
 )
+
 from lab.process import wait_for
 
 SYN, RST, ACK = 2, 4, 16
 BURST, RESETS = 12, 5
 ARRIVALS = """
-set segments { typeof tcp sport . tcp flags; flags dynamic; counter; }
-chain input { type filter hook input priority 100; tcp dport { 80, 8080, 8082 } add @segments { tcp sport . tcp flags }; }
+set segments { typeof tcp sport . tcp dport; flags dynamic; counter; }
+chain input {
+  type filter hook input priority 100; tcp dport { 80, 8080, 8082 } add @segments { tcp sport . tcp dport }
+}
 """
 # Past the access table and ahead of every topology.
 ADMITTED = """
@@ -132,8 +133,14 @@ def test_a_full_backend_spills_over_and_a_closed_connection_makes_room(outside, 
 @pytest.mark.parametrize("protocol", ["tcp", "udp"])
 def test_connections_that_are_cut_give_their_places_back(lab, outside, protocol):
     def cut():
-        names = [(farm.name, "local" if farm.topology == "local" else name) for farm in farms("capped") for name in room_of(farm)]
-        lab["lb1"].run(" && ".join(f"nftfarm {verb} {farm} {name}" for verb in ("disable", "enable") for farm, name in names))
+        names = [
+            (farm.name, "local" if farm.topology == "local" else name)
+            for farm in farms("capped")
+            for name in room_of(farm)
+        ]
+        lab["lb1"].run(
+            " && ".join(f"nftfarm {verb} {farm} {name}" for verb in ("disable", "enable") for farm, name in names)
+        )
 
     with ExitStack() as stack:
         for farm, family in services("capped"):
@@ -144,23 +151,25 @@ def test_connections_that_are_cut_give_their_places_back(lab, outside, protocol)
 
 
 @each("proxied")
-def test_the_syn_proxy_carries_a_connection(outside, farm, family):
+def test_a_farm_with_a_syn_proxy_carries_a_connection(outside, farm, family):
     with flow_from(outside, source(family, 10), farm) as flow:
         assert (flow.ask().client == source(family, 10)) == (farm.topology != "snat")
         assert flow.download(1_000_000) == 1_000_000
 
 
 def test_a_syn_flood_ends_at_the_proxy(lab, outside):
+    # A client that would reset the handshakes, if it heard the proxy.
+    deaf = "set answers { typeof ip saddr . tcp sport; flags dynamic; counter; }\n"
+    deaf += "chain in { type filter hook input priority 0; tcp sport 8082 add @answers { ip saddr . tcp sport } drop; }"
     with ExitStack() as stack:
         reads = [stack.enter_context(watching(lab[name], "inet", ARRIVALS)) for name in ("web1", "web2", "lb1")]
-        # No host has this address, so nothing answers the proxy.
-        lab["client"].namespace.set_sysctls({"net.ipv4.ip_nonlocal_bind": 1, "net.ipv6.ip_nonlocal_bind": 1})
-        for farm, family in services("proxied"):
-            send_segments(outside, source(family, 252), farm, SYN, range(2200, 2220))
-        time.sleep(SILENCE)
+        answers = stack.enter_context(watching(outside, "inet", deaf))
+        for farm in farms("proxied"):
+            send_segments(outside, source(4, 249), farm, SYN, range(2200, 2220))
+        expected = {(farm.vips[4], 8082): 20 for farm in farms("proxied")}
+        wait_for(lambda: answers("answers") == expected, "a cookie for each SYN", timeout=10)
         assert not {port for read in reads for port, _ in read("segments")} & set(range(2200, 2220))
-        tracked = lab["lb1"].run("conntrack -L -f ipv4; conntrack -L -f ipv6").stdout
-        assert not [family for family in (4, 6) if f"src={source(family, 252)} " in tracked]
+        assert lab["lb1"].run(f"conntrack -L -s {source(4, 249)}").stdout == ""
 
 
 def test_a_write_after_the_idle_timeout_works_or_is_reset_at_once(lab, outside):

@@ -6,9 +6,8 @@ import time
 from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
+from featured import FARMS, SILENCE, ask, each, explain, heard, knock, metric, newcomer, services, source
 
-from farms import FARMS
-from featured import SILENCE, ask, each, explain, heard, knock, metric, newcomer, services, source
 from lab.process import wait_for
 
 # Inline, the ends of a prefix and of a range in the file, beyond the allow list, and by the whole balancer.

@@ -3,7 +3,6 @@
 from collections import defaultdict
 
 import pytest
-
 from featured import ask, each, flow_from, source, watching
 
 FOREIGN = 0x50000
@@ -14,7 +13,7 @@ chain out {{ type filter hook egress device eth1 priority 0; meta mark != 0 add 
 """
 DELIVERED = """
 set marks { typeof meta mark . meta mark; flags dynamic; counter; }
-chain in { type filter hook input priority 100; iif eth0 tcp dport != 22 meta mark != 0 add @marks { meta mark . meta mark }; }
+chain in { type filter hook input priority 100; iif eth0 meta mark != 0 add @marks { meta mark . meta mark }; }
 """
 
 
@@ -70,4 +69,9 @@ def test_a_connection_keeps_one_mark(outside, marks, farm, family):
         for _ in range(20):
             flow.ask()
     [mark] = marks(farm)
-    assert mark in {"marked": (0x800, *range(0x100, 0x104)), "counted": (0x20, 0x21), "symmetric": (0x40,)}[farm.name.partition("_")[0]]
+    assert (
+        mark
+        in {"marked": (0x800, *range(0x100, 0x104)), "counted": (0x20, 0x21), "symmetric": (0x40,)}[
+            farm.name.partition("_")[0]
+        ]
+    )

@@ -1,19 +1,26 @@
 """SNAT addresses, the symmetric hash, and farms that the balancer serves itself."""
 
 import json
+import socket
 from contextlib import ExitStack
+from itertools import product
 
 import pytest
+from featured import FARMS, ask, each, explain, flow_from, metric, source, watching
 
-from farms import FARMS
-from featured import ask, each, explain, flow_from, metric, source, watching
 from lab.process import wait_for
 
 # NAT gives a port below 512 another such port, so an address has only this many for them.
 ROOM = 511
+SOURCES = {"narrow_snat": [204], "wide_snat": [205, 206]}
 SEEN = """
-set flows {{ typeof {ip} saddr . udp sport; flags dynamic; counter; }}
-chain input {{ type filter hook input priority 0; udp dport 8086 add @flows {{ {ip} saddr . udp sport }}; }}
+set from4 { typeof ip saddr . udp dport; flags dynamic; counter; }
+set from6 { typeof ip6 saddr . udp dport; flags dynamic; counter; }
+chain input {
+  type filter hook input priority 0
+  udp sport < 512 udp dport 8086 add @from4 { ip saddr . udp dport }
+  udp sport < 512 udp dport 8086 add @from6 { ip6 saddr . udp dport }
+}
 """
 
 
@@ -27,23 +34,26 @@ def test_backends_see_the_farms_source_or_their_own(outside, farm, family):
     assert {(a.backend, a.client) for a in answers} == {("web1", back(family, 202)), ("web2", back(family, 203))}
 
 
-@pytest.mark.parametrize("family", [4, 6])
-def test_a_second_source_address_doubles_the_room_and_overflow_is_counted(lab, outside, family):
-    flows = [(source(family, number), port) for number in range(70, 74) for port in range(100, 500)]
-    with watching(lab["web1"], "inet", SEEN.format(ip="ip" if family == 4 else "ip6")) as read:
-        for name, numbers in (("narrow_snat", [204]), ("wide_snat", [205, 206])):
-            [before] = metric(lab, "conntrack_insert_failures_total").values()
-            ask(outside, source(family, 10), FARMS[name], "udp")
-            for address, port in flows:
-                with flow_from(outside, address, FARMS[name], "udp", source_port=port) as flow:
+def test_a_second_source_address_doubles_the_room_and_overflow_is_counted(lab, outside):
+    cases = [(name, family) for name in SOURCES for family in (4, 6)]
+    flows = [(number, port) for number in (70, 71, 72) for port in range(100, 500)]
+    with watching(lab["web1"], "inet", SEEN) as read:
+        for (name, family), number in product(cases, (70, 71, 72)):
+            ask(outside, source(family, number), FARMS[name], "udp")
+        [before] = metric(lab, "conntrack_insert_failures_total").values()
+        with outside.namespace.entered():
+            for (name, family), (number, port) in product(cases, flows):
+                with socket.socket(socket.AF_INET if family == 4 else socket.AF_INET6, socket.SOCK_DGRAM) as sock:
+                    sock.bind((source(family, number), port))
                     # The echo server does not answer this.
-                    flow.socket.send(b"{")
-            [after] = metric(lab, "conntrack_insert_failures_total").values()
-            sources = [back(family, number) for number in numbers]
-            arrived = sum(address in sources and port <= ROOM for address, port in read("flows"))
-            # The kernel gives up its search before it has tried every port.
-            assert 0.95 * ROOM * len(sources) <= arrived <= ROOM * len(sources)
-            assert after - before == len(flows) - arrived
+                    sock.sendto(b"{", (FARMS[name].vips[family], 8086))
+        [after] = metric(lab, "conntrack_insert_failures_total").values()
+        arrived = read("from4") | read("from6")
+    for name, family in cases:
+        room = ROOM * len(SOURCES[name])
+        # The kernel gives up its search before it has tried every port.
+        assert 0.95 * room <= sum(arrived[back(family, number), 8086] for number in SOURCES[name]) <= room
+    assert after - before == len(cases) * len(flows) - sum(arrived.values())
 
 
 @each("symmetric")
@@ -63,7 +73,7 @@ def test_the_symmetric_hash_spreads_flows_and_repeats_its_choice(lab, outside, f
 @each("moved")
 @pytest.mark.parametrize("protocol", ["tcp", "udp"])
 def test_a_local_farm_leads_its_port_to_another_and_opens_no_other(outside, farm, family, protocol):
-    answer = ask(outside, source(family, 10), farm, protocol, port=81)
+    answer = ask(outside, source(family, 10), farm, protocol)
     assert (answer.backend, answer.client, answer.port) == ("lb1", source(family, 10), 8084)
     with pytest.raises(ConnectionRefusedError):
         ask(outside, source(family, 10), farm, protocol, port=8084)
@@ -79,7 +89,7 @@ def test_explain_knows_an_open_flow_of_a_symmetric_farm(lab, outside, farm, fami
 
 @pytest.mark.parametrize("name", ["gated_local", "moved_local"])
 def test_a_local_farm_shows_its_connections_and_drains(lab, outside, name):
-    farm, balancer, port = FARMS[name], lab["lb1"], 81 if name == "moved_local" else 80
+    farm, balancer = FARMS[name], lab["lb1"]
 
     def open_connections():
         [status] = json.loads(balancer.run(f"nftfarm status {name} --json").stdout)["farms"]
@@ -87,13 +97,16 @@ def test_a_local_farm_shows_its_connections_and_drains(lab, outside, name):
 
     balancer.run(f"nftfarm disable {name} local && nftfarm enable {name} local")
     with ExitStack() as stack:
-        flows = [stack.enter_context(flow_from(outside, source(v, 30), farm, port=port)) for v in (4, 6)]
+        flows = [stack.enter_context(flow_from(outside, source(v, 30), farm)) for v in (4, 6)]
         wait_for(lambda: open_connections() == [1, 1], "status to show both connections", timeout=10)
-        said = explain(lab, source(4, 30), farm, port)
-        assert (said["backend"], said["reasons"]) == ("local", [f"this balancer serves it itself, on port {farm.backend_port or port}"])
+        said = explain(lab, source(4, 30), farm)
+        assert (said["backend"], said["reasons"]) == (
+            "local",
+            [f"this balancer serves it itself, on port {farm.settings.get('backend_port', farm.port)}"],
+        )
         balancer.run(f"nftfarm drain {name} local")
         stack.callback(balancer.run, f"nftfarm enable {name} local")
         for family in (4, 6):
             with pytest.raises(ConnectionRefusedError):
-                ask(outside, source(family, 30), farm, port=port)
+                ask(outside, source(family, 30), farm)
         assert [flow.ask().backend for flow in flows] == ["lb1", "lb1"]

@@ -7,9 +7,9 @@ import time
 from contextlib import contextmanager
 
 import pytest
+from featured import FARMS, SILENCE, ask, heard, knock, source
 
-from farms import FARMS, INVENTORY
-from featured import SILENCE, ask, heard, knock, source
+from farms import INVENTORY
 from lab.process import wait_for
 from lab.site import Site
 
@@ -22,7 +22,7 @@ QUICK = 10
 
 def entries():
     """Addresses and prefixes that do not merge, a tenth of them IPv6, none of them in the lab."""
-    for at, block in enumerate(random.Random(4).sample(range(11 << 16, 127 << 16), ENTRIES)):  # noqa: S311
+    for at, block in enumerate(random.Random(4).sample(range(11 << 16, 127 << 16), ENTRIES)):
         if at % 10:
             yield f"{ipaddress.IPv4Address(block << 8)}{'/25' * (at % 2)}\n"
         else:
@@ -34,7 +34,7 @@ def apply(lab, tmp_path_factory):
     site, path, bulk = Site(lab, INVENTORY), tmp_path_factory.mktemp("lists") / "long.txt", "".join(entries())
     inventory = site.inventory()
     # The other farms would only make each run longer.
-    inventory.group_vars["all"] = {f"lb_farm_{FARM.name}": inventory.farms[FARM.name] | {"deny": {"file": str(path)}}}
+    inventory.group_vars["all"] = {f"lb_farm_{FARM.name}": FARM.settings | {"deny": {"file": str(path)}}}
 
     def run(*numbers, weight=1):
         path.write_text(bulk + "".join(f"{source(family, n)}\n" for n in numbers for family in (4, 6)))
@@ -49,7 +49,7 @@ def apply(lab, tmp_path_factory):
 def timed(what):
     start = time.monotonic()
     yield lambda: time.monotonic() - start
-    print(f"{what}: {time.monotonic() - start:.1f} s")  # noqa: T201
+    print(f"{what}: {time.monotonic() - start:.1f} s")
 
 
 def kept_out(outside, number):
@@ -81,7 +81,7 @@ def knocking(outside, number):
 
 
 def test_it_loads_and_is_replaced_with_no_gap_and_no_lost_request(outside, client, apply):
-    with client.load(FARM.vips[4], FARM.ports[0]) as old, client.load(FARM.vips[6], FARM.ports[0]) as new:
+    with client.load(FARM.vips[4], FARM.port) as old, client.load(FARM.vips[6], FARM.port) as new:
         apply(ALWAYS, AT_FIRST)
         assert kept_out(outside, AT_FIRST) == [True, True]
         with knocking(outside, ALWAYS) as counts:
@@ -101,7 +101,7 @@ def test_a_rerun_changes_nothing(apply):
 
 def test_a_drain_and_a_verdict_do_not_wait_for_the_list(lab, client):
     def serving():
-        return {answer.backend for answer in client.ask_from(range(23000, 23030), FARM.vips[4], FARM.ports[0])}
+        return {answer.backend for answer in client.ask_from(range(23000, 23030), FARM.vips[4], FARM.port)}
 
     for command, left in (("drain", {"web2"}), ("enable", {"web1", "web2"})):
         with timed(command) as seconds:

@@ -61,7 +61,9 @@ def explain(balancer: Balancer, question: Question) -> Explanation:
     for scope, lists in ((pool["family"], "balancer's lb_allow or lb_deny"), (pool_id(pool), "farm's allow or deny")):
         if keeps_out(balancer.declared, scope, question.client):
             reasons = [f"{question.client} is denied by the {lists}: its packets are dropped"]
-            return Explanation(farm=pool["farm"], topology=pool["topology"], backend=None, address=None, reasons=reasons)
+            return Explanation(
+                farm=pool["farm"], topology=pool["topology"], backend=None, address=None, reasons=reasons
+            )
     table = pool_maps.decode(pool, pool_maps.read_maps(balancer.kernel, pool))
     members = {member_key(member): member for member in pool["members"]}
     names = {key: member["name"] for key, member in members.items()}

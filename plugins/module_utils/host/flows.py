@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import socket
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -39,7 +38,7 @@ class Flow(NamedTuple):
     is_open: bool
     is_unanswered: bool
     handle: Any  # what deletes it
-    ct_id: int | None = None  # as nft shows it
+    ct_id: int | None = None
 
 
 class Services:
@@ -97,7 +96,7 @@ def tracked_flows(pools: Iterable[Pool], *selectors: str) -> Iterator[Flow]:
                     None if port is None else (client_port or 0, port),
                     int(entry["zone"] or 0),
                 ),
-                ct_id=socket.ntohl(int(entry["id"])),
+                ct_id=int(entry["id"]),
             )
 
 

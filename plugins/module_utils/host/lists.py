@@ -39,7 +39,7 @@ def pack(family: Family, spans: Sequence[Span]) -> AddressSet:
 
 
 def plan_lists(change: ElementChange, lists: Iterable[AddressSet], emptied: Container[SetName]) -> None:
-    """The sets are constant, so the kernel lets no one change them and only new ones need a look."""
+    """A set is named after its content, and a long one is slow to read back, so only new ones are filled."""
     for addresses in lists:
         if (name := ("netdev", ACCESS_TABLE, addresses["name"])) in emptied:
             change.add(name, list(elements_of(addresses)))

@@ -17,7 +17,8 @@ Spans = dict[Family, list[Span]]
 
 MOST_ENTRIES = 2_000_000
 
-_COMMENT = re.compile(r"[#;].*")
+# A semicolon between two entries begins no comment: that would lose entries without a word.
+_COMMENT = re.compile(r"#.*|(?:^[ \t]*;|;(?![ \t]*(?:\d+\.\d+\.\d+\.\d|[\da-fA-F]{4}:|::))).*", re.MULTILINE)
 _AROUND_A_DASH = re.compile(r"[ \t]*-[ \t]*")
 _MOST_COMPLAINTS = 5
 _LIKE = "write it like 192.0.2.7, 192.0.2.0/24 or 192.0.2.10-192.0.2.20"
@@ -75,12 +76,14 @@ class ListReader:
                 )
             except OSError as error:
                 raise BadValueError(f"cannot read {path}: {error.strerror}") from None
+            if not any(self._files[path].values()):
+                self._faults.warn(str(path), "has no entries; if it is a download, that may have failed")
         return self._files[path]
 
 
 def parse(text: str, place: str = "") -> Spans:
     spans, complaints = _empty(), []
-    bare = _COMMENT.sub("", text).replace(",", " ")
+    bare = _COMMENT.sub("", text).replace(",", " ").replace(";", " ")
     for number, line in enumerate((_AROUND_A_DASH.sub("-", bare) if "-" in bare else bare).split("\n"), 1):
         for word in line.split():
             family: Family = "ip6" if ":" in word else "ip"

@@ -8,7 +8,7 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from ..model import HELPERS, Farm, Limits, Log, Marks, PortRange, Scheduler, SynProxy
+from ..model import HELPERS, Farm, Limits, Log, Marks, Scheduler, SynProxy
 from . import values
 from .faults import BadValueError, Faults, shown
 from .settings import Key, read_settings
@@ -65,6 +65,9 @@ def read_marks(where: str, given: object, mask: int | None, farm: Farm, faults: 
         settings = read_settings(f"{where}.mark", given, MARK_KEYS, faults)
         if settings.keys() != MARK_KEYS.keys():
             return None
+        if settings["offset"] + settings["count"] > 2**32:
+            faults.add(f"{where}.mark", f"a series from {settings['offset']:#x} passes 32 bits; lower the offset")
+            return None
         own, series = tuple(range(settings["offset"], settings["offset"] + settings["count"])), settings["series"]
     else:
         own = () if given is None else tuple(filter(None, [faults.parse(f"{where}.mark", MARK, given)]))
@@ -72,7 +75,7 @@ def read_marks(where: str, given: object, mask: int | None, farm: Farm, faults: 
     if not used:
         return None
     # From the lowest bit in use to the highest.
-    mask = mask or ((1 << used.bit_length()) - (used & -used)) & 0xFFFFFFFF
+    mask = mask or (1 << used.bit_length()) - (used & -used)
     if used & ~mask:
         faults.add(f"{where}.mark_mask", f"{mask:#x} leaves out the bits {used & ~mask:#x} of the marks; widen it")
     return Marks(own, series, mask)
@@ -84,7 +87,8 @@ def file_services(farm: Farm) -> list[str]:
     return [
         name
         for name, (port, protocols) in usual.items()
-        if protocols[0] in farm.protocols and any(ports.covers(port) and ports.last - ports.first < 3 for ports in farm.ports)
+        if protocols[0] in farm.protocols
+        and any(ports.covers(port) and ports.last - ports.first < 3 for ports in farm.ports)
     ]
 
 
