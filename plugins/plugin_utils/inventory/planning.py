@@ -22,8 +22,6 @@ def make_plan(inventory: Inventory) -> Plan:
     if not balancers:
         faults.add(BALANCERS, "the inventory has no such group, or it is empty; put the balancer hosts in it")
     witnesses = _witnesses(inventory, [*balancers, *groups["all"]])
-    if len(witnesses) > MOST_FARMS:
-        raise RefusedError([f"{FARM_PREFIX}*: {len(witnesses)} farms are over {MOST_FARMS}; split the inventory"])
     hosts = HostReader(inventory, witnesses.keys(), faults)
     lists = ListReader(inventory, faults)
     for balancer in balancers:
@@ -63,6 +61,8 @@ def _witnesses(inventory: Inventory, hosts: list[str]) -> dict[str, list[str]]:
             if variable.startswith(FARM_PREFIX) and written not in definitions[variable]:
                 definitions[variable].append(written)
                 witnesses[variable.removeprefix(FARM_PREFIX)].append(host)
+    if len(witnesses) > MOST_FARMS:
+        raise RefusedError([f"{FARM_PREFIX}*: {len(witnesses)} farms are over {MOST_FARMS}; split the inventory"])
     return witnesses
 
 
