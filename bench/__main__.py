@@ -2,43 +2,81 @@
 
 import argparse
 import sys
+import textwrap
 
-from bench import job_tables, machine, packet_tables
+from bench import charts, machine, page, tables
+from bench.rows import Result, Row, take
 from lab import LabError
 from lab.site import CHECKOUT
 
-# Each part has ROWS, which have words to select them by, its usual ROUNDS, and report().
-_PARTS = (packet_tables, job_tables)
-_PAGE = CHECKOUT / "docs/performance.md"
-_LAST_SECTION = "\n## Figures\n\n"
+_DOCS = CHECKOUT / "docs"
+_EMULATED = "instructions"
+_PARTS = {
+    "packets": "CPU time a packet, against nftlb, the textbook rule and an ipset",
+    "http": "connections a CPU second, against nftlb, iptables, HAProxy and nginx",
+    "configure": "the time to load farms and to run site.yml",
+    "agent": "the cost of checks, and the time from a verdict to the kernel",
+    "growth": "everyday jobs at a usual size and at ten times that",
+    _EMULATED: "against IPVS under QEMU; runs only when named, and holds on a busy machine",
+}
+
+
+def _parts_help() -> str:
+    lines = ["parts, and the words of their rows:"]
+    for part, purpose in _PARTS.items():
+        words = sorted({word for row in tables.ROWS if row.table.part == part for word in row.words} - {part})
+        lines += [f"  {part:14}{purpose}", textwrap.indent(textwrap.fill(" ".join(words), 80), " " * 18)]
+    return "\n".join(lines)
+
+
+def _selected(words: list[str]) -> list[Row]:
+    parts = _PARTS.keys() & words or _PARTS.keys() - {_EMULATED}
+    return [row for row in tables.ROWS if row.table.part in parts and row.words >= set(words) - _PARTS.keys()]
 
 
 def _arguments() -> argparse.Namespace:
-    known = ", ".join(sorted({word for part in _PARTS for row in part.ROWS for word in row.words}))
-    parser = argparse.ArgumentParser(prog="./benchmark", description="Measure the product beside its peers.")
-    parser.add_argument("words", nargs="*", metavar="WORD", help=f"only the rows with all of these: {known}")
-    parser.add_argument("--rounds", type=int, help="samples of each figure")
-    parser.add_argument("--update-docs", action="store_true", help="also put the tables into docs/performance.md")
+    parser = argparse.ArgumentParser(
+        prog="./benchmark",
+        description="Measure the product beside its peers.",
+        epilog=_parts_help(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "words", nargs="*", metavar="WORD", help="parts to run, and words that their rows must all have"
+    )
+    parser.add_argument(
+        "--rounds", type=int, help="samples of each figure (packets 31, http and instructions 3, else 1)"
+    )
+    parser.add_argument("--update-docs", action="store_true", help="also replace these rows in docs/performance.md")
+    parser.add_argument("--redraw", action="store_true", help="measure nothing; rewrite that page from kept results")
     arguments = parser.parse_args()
-    if not any(row.words >= set(arguments.words) for part in _PARTS for row in part.ROWS):
-        parser.error(f"no row has all of these words: {' '.join(arguments.words)}; choose fewer, from {known}")
+    if not _selected(arguments.words):
+        parser.error(f"no row has all of these words: {' '.join(arguments.words)}\n{_parts_help()}")
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if arguments.update_docs and arguments.words:
-        parser.error("--update-docs replaces every table, so it takes no words")
     return arguments
 
 
+def _publish(results: tables.Results) -> None:
+    charts.draw_all(_DOCS / page.FOLDER, page.update(_DOCS, results))
+
+
 def _benchmark(arguments: argparse.Namespace) -> None:
-    text = machine.describe()
-    print(text, end="", flush=True)
-    for part in _PARTS:
-        if rows := [row for row in part.ROWS if row.words >= set(arguments.words)]:
-            tables = part.report(rows, arguments.rounds or part.ROUNDS)
-            print(tables, end="", flush=True)
-            text += tables
-    if arguments.update_docs:
-        _PAGE.write_text(_PAGE.read_text().partition(_LAST_SECTION)[0] + _LAST_SECTION + text)
+    if arguments.redraw:
+        _publish({})
+        return
+    rows = _selected(arguments.words)
+    results: dict[str, Result] = {}
+    for method in dict.fromkeys(row.table.method for row in rows):
+        these = [row for row in rows if row.table.method == method]
+        fresh = take(method, these, arguments.rounds or method.rounds, machine.describe(these))
+        for kind, group in tables.measured(fresh).items():
+            print(tables.figures(kind, group, fresh), end="", flush=True)
+        # At once, so that a later failure does not lose them.
+        if arguments.update_docs:
+            _publish(fresh)
+        results |= fresh
+    print(tables.targets(rows, results), end="")
 
 
 if __name__ == "__main__":

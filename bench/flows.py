@@ -2,15 +2,17 @@
 
 import math
 import random
+import socket
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address
+from itertools import cycle
 
-from bench.model import PORT, Balancer
+from bench.model import CLIENT_NETWORKS, DENIED_CLIENTS, PORT, Balancer
 from bench.segment import ACK, PSH, SYN, End, Segment
-from bench.testbed import CLIENT, CLIENT_NETWORKS, Testbed
-from bench.wire import Arrival, Wire, mac_bytes
+from bench.testbed import CLIENT, Testbed
+from bench.wire import Arrival, Wire, mac_bytes, received_by
 from lab import LabError
 from lab.process import wait_for
 
@@ -43,8 +45,9 @@ class Flows:
         self._ends = list(zip(self._clients(), self._services(), strict=True))
 
     def open(self) -> dict[str, Stream]:
-        """Give the "requests" and, if they cross the balancer, the "replies"."""
-        syns = [Segment(*ends, flow << _FLOW_SHIFT, 0, SYN) for flow, ends in enumerate(self._ends)]
+        """Give the "requests" and, if the balancer has such, the "replies" and the "denied"."""
+        protocol = socket.IPPROTO_TCP if self._balancer.protocol == "tcp" else socket.IPPROTO_UDP
+        syns = [Segment(*ends, flow << _FLOW_SHIFT, 0, SYN, b"", protocol) for flow, ends in enumerate(self._ends)]
         # A backend gets traffic only once it has passed its health check.
         wait_for(lambda: self._serves(syns), f"{self._balancer} to share all packets among its backends by weight")
         first = self._requests(syns)
@@ -60,7 +63,18 @@ class Flows:
         if self._balancer.carries_replies:
             replies = [_answer(segment, segment.acknowledged, PSH | ACK) for _, segment in received]
             streams["replies"] = _stream(replies, self._replies(replies))
+        if self._balancer.denied:
+            streams["denied"] = self._denied(syns)
         return streams
+
+    def _denied(self, syns: Sequence[Segment]) -> Stream:
+        sources = zip(syns, cycle(DENIED_CLIENTS))
+        denied = [syn._replace(source=syn.source._replace(address=address.packed)) for syn, address in sources]
+        namespace = self._testbed.node(self._balancer).namespace
+        before = received_by(namespace, ["eth0"])
+        self._require(not self._wire.exchange(denied), "let a denied client in, or answered it")
+        self._require(received_by(namespace, ["eth0"]) - before >= FLOWS, "did not get the denied packets")
+        return _stream(denied, [])
 
     def _clients(self) -> list[End]:
         network = CLIENT_NETWORKS[self._balancer.family]
@@ -79,7 +93,9 @@ class Flows:
         due: Counter[str] = Counter()
         for backend in self._balancer.backends:
             due[backend.server] += FLOWS * backend.weight // sum(self._balancer.weights)
-        fair = all(abs(counts[server] - count) < _SHARE_TOLERANCE * math.sqrt(count) for server, count in due.items())
+        # With persistence, all flows of a client are one draw.
+        together = FLOWS / CLIENT_NETWORKS[4].num_addresses if self._balancer.feature == "persistence" else 1
+        fair = all(abs(counts[name] - n) < _SHARE_TOLERANCE * math.sqrt(n * together) for name, n in due.items())
         return fair and sum(counts[server] for server in due) == FLOWS
 
     def _requests(self, segments: Sequence[Segment]) -> list[Arrival]:
@@ -113,7 +129,9 @@ class Flows:
 
 def _answer(segment: Segment, sequence: int, flags: int) -> Segment:
     acknowledged = segment.sequence + (len(segment.payload) or 1)
-    return Segment(segment.destination, segment.source, sequence, acknowledged, flags, segment.payload)
+    return Segment(
+        segment.destination, segment.source, sequence, acknowledged, flags, segment.payload, segment.protocol
+    )
 
 
 def _place(arrival: Arrival) -> tuple[str, End]:

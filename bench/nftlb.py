@@ -4,6 +4,7 @@ import json
 
 from bench.model import PORT, Balancer
 from bench.testbed import Testbed
+from lab.process import run
 
 MODES = {"dsr": "dsr", "stateless_nat": "stlsdnat", "dnat": "dnat", "snat": "snat"}
 
@@ -11,9 +12,8 @@ _CONFIGURATION = "/etc/nftlb.json"
 
 
 def prepare(testbed: Testbed, balancer: Balancer) -> None:
-    """Do what nftlb leaves to its user: give the host its VIPs, and write the configuration."""
+    """Write the configuration."""
     node, vips = testbed.node(balancer), testbed.vips(balancer)
-    node.namespace.ip(f"address add {vip} dev eth0 {'nodad' if balancer.family == 6 else ''}" for vip in vips)
     # nftlb acts on keys in the order in which they come: a state before the address leaves the chain empty.
     backends = [
         {
@@ -32,7 +32,7 @@ def prepare(testbed: Testbed, balancer: Balancer) -> None:
             "virtual-addr": vip,
             "virtual-ports": str(PORT),
             "mode": MODES[balancer.topology],
-            "protocol": "tcp",
+            "protocol": balancer.protocol,
             "scheduler": "hash",
             "sched-param": "srcip srcport",
             "state": "up",
@@ -40,9 +40,9 @@ def prepare(testbed: Testbed, balancer: Balancer) -> None:
         }
         for index, vip in enumerate(vips)
     ]
-    node.run(f"systemctl stop nftlb && cat >{_CONFIGURATION}", stdin=json.dumps({"farms": farms}))
+    node.run(f"cat >{_CONFIGURATION}", stdin=json.dumps({"farms": farms}))
 
 
 def load(testbed: Testbed, balancer: Balancer) -> None:
     """Have nftlb write its rules and exit."""
-    testbed.node(balancer).run(f"nftlb --exit --log 0 --config {_CONFIGURATION}")
+    run([*testbed.node(balancer).prefix, "nftlb", "--exit", "--log", "0", "--config", _CONFIGURATION], timeout=900)

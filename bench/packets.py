@@ -7,15 +7,14 @@ from collections.abc import Collection, Mapping
 from contextlib import closing
 from typing import NamedTuple
 
-from bench import floor, nftlb, product
-from bench.flows import Flows, Stream
-from bench.meter import Meter
-from bench.model import Balancer, Software
+from bench import peers, product
+from bench.flows import FLOWS, Flows, Stream
+from bench.meter import GuestMeter, Meter
+from bench.model import Balancer
 from bench.report import progress
 from bench.testbed import Testbed
 from bench.wire import Wire
 from lab import LabError
-from lab.site import Site
 
 # Real-time work shuts everything else out of its CPU, and the kernel throttles it if it never rests.
 _REST_SECONDS = 0.005
@@ -25,6 +24,7 @@ class Series(NamedTuple):
     """One kind of packet on one balancer."""
 
     balancer: Balancer
+    # Or "replies", or "denied".
     direction: str = "requests"
     # How many of the farms the flows are spread over.
     farms: int = 1
@@ -34,30 +34,30 @@ def measure(wanted: Collection[Series], rounds: int) -> dict[Series, list[float]
     """Give the nanoseconds a packet of each series, one sample a round."""
     progress("Building a lab for packets")
     with Testbed.temporary(series.balancer for series in wanted) as testbed:
-        _configure(testbed)
-        meters = {balancer: Meter(testbed.lab, testbed.node(balancer)) for balancer in testbed.numbers}
-        with closing(Wire(testbed.lab)) as wire:
+        peers.configure(testbed)
+        with closing(Wire(testbed)) as wire:
+            meters = {balancer: _meter(testbed, balancer) for balancer in testbed.numbers}
             progress("Opening flows and checking where they arrive")
             targets = dict.fromkeys((series.balancer, series.farms) for series in wanted)
             opened = {target: Flows(testbed, wire, *target).open() for target in targets}
+            for balancer in testbed.numbers:
+                if balancer.feature == "handover":
+                    _begin_handover(testbed, balancer)
             passes = {series: _passes(opened[series.balancer, series.farms], series.direction) for series in wanted}
             progress(f"Measuring {len(passes)} series in {rounds} rounds")
-            return _take_rounds(wire, passes, meters, rounds)
+            return _take_rounds(testbed, wire, passes, meters, rounds)
 
 
-def _configure(testbed: Testbed) -> None:
-    for balancer in testbed.numbers:
-        if balancer.software is Software.NFTLB:
-            nftlb.prepare(testbed, balancer)
-            nftlb.load(testbed, balancer)
-        elif balancer.software is Software.FLOOR:
-            floor.load(testbed, balancer)
-    progress("Running site.yml")
-    ours = [balancer for balancer in testbed.numbers if balancer.software is Software.NFTFARM]
-    Site(testbed.lab, product.write_inventory(testbed, ours)).run()
-    # The run has waited for the first checks. From here on, answers to probes would be billed to our packets.
-    for balancer in ours:
-        testbed.node(balancer).run("systemctl stop nftfarm-agent")
+def _meter(testbed: Testbed, balancer: Balancer) -> Meter | GuestMeter:
+    node = testbed.node(balancer)
+    return GuestMeter(node) if balancer.emulated else Meter(testbed.lab, node, balancer.cores)
+
+
+def _begin_handover(testbed: Testbed, balancer: Balancer) -> None:
+    """A third of the buckets move. The flows must stay where they are, and without the agent no handover ends."""
+    testbed.node(balancer).run(f"nftfarm weight {product.farm_name(testbed, balancer)} {testbed.servers[0]} 4")
+    if not any(product.farm_status(testbed, balancer)["in_handover"].values()):
+        raise LabError(f"{balancer} began no handover")
 
 
 def _passes(streams: Mapping[str, Stream], direction: str) -> list[Stream]:
@@ -68,22 +68,35 @@ def _passes(streams: Mapping[str, Stream], direction: str) -> list[Stream]:
 
 
 def _take_rounds(
-    wire: Wire, passes: Mapping[Series, list[Stream]], meters: Mapping[Balancer, Meter], rounds: int
+    testbed: Testbed,
+    wire: Wire,
+    passes: Mapping[Series, list[Stream]],
+    meters: Mapping[Balancer, Meter | GuestMeter],
+    rounds: int,
 ) -> dict[Series, list[float]]:
     samples: dict[Series, list[float]] = {series: [] for series in passes}
     due = wire.counts()
     for _ in range(rounds):
         for series in random.sample(list(passes), len(passes)):
-            meter = meters[series.balancer]
+            balancer, (*warming, counted) = series.balancer, passes[series]
+            for stream in warming:
+                wire.send(stream.frames, balancer.cores)
+            start = meters[balancer].nanoseconds()
+            wire.send(counted.frames, balancer.cores)
+            samples[series].append((meters[balancer].nanoseconds() - start) / len(counted.frames))
             for stream in passes[series]:
-                start = meter.nanoseconds()
-                wire.send(stream.frames)
-                spent = (meter.nanoseconds() - start) / len(stream.frames)
                 due += stream.arrivals
-            samples[series].append(spent)
+            if balancer.feature == "offload":
+                _require_offloaded(testbed, balancer)
             time.sleep(_REST_SECONDS)
     _require_all_arrived(due, wire.counts())
     return samples
+
+
+def _require_offloaded(testbed: Testbed, balancer: Balancer) -> None:
+    offloaded = testbed.node(balancer).run("conntrack --dump").stdout.count("[OFFLOAD]")
+    if offloaded < FLOWS:
+        raise LabError(f"{balancer} has only {offloaded} of {FLOWS} flows in its flowtable")
 
 
 def _require_all_arrived(due: Counter[tuple[str, bytes]], counted: Counter[tuple[str, bytes]]) -> None:

@@ -1,4 +1,4 @@
-"""TCP segments in Ethernet frames."""
+"""TCP segments, and UDP datagrams that carry the same fields, in Ethernet frames."""
 
 import socket
 import struct
@@ -11,6 +11,8 @@ WINDOW = 48764
 _ETHERNET = 14
 _IPV4, _IPV6 = b"\x08\x00", b"\x86\xdd"
 _TCP = struct.Struct("!HHIIBBHHH")
+# The ports, the length and the checksum; then, as data, the rest of a segment, with the window in the same place.
+_UDP = struct.Struct("!HHHHIHHI")
 _DONT_FRAGMENT = 0x4000
 _HOPS = 64
 
@@ -32,41 +34,57 @@ class Segment(NamedTuple):
     acknowledged: int
     flags: int
     payload: bytes = b""
+    protocol: int = socket.IPPROTO_TCP
 
     @classmethod
     def decode(cls, frame: bytes) -> Self | None:
         """Read a frame. One that is not ours or has a wrong checksum gives None."""
         kind, packet = frame[12:_ETHERNET], frame[_ETHERNET:]
-        if kind == _IPV4 and packet[9] == socket.IPPROTO_TCP and not _checksum(packet[:20]):
-            source, destination, tcp = packet[12:16], packet[16:20], packet[20:]
-        elif kind == _IPV6 and packet[6] == socket.IPPROTO_TCP:
-            source, destination, tcp = packet[8:24], packet[24:40], packet[40:]
+        if kind == _IPV4 and not _checksum(packet[:20]):
+            protocol, source, destination, body = packet[9], packet[12:16], packet[16:20], packet[20:]
+        elif kind == _IPV6:
+            protocol, source, destination, body = packet[6], packet[8:24], packet[24:40], packet[40:]
         else:
             return None
-        source_port, port, sequence, acknowledged, _, flags, window, _, _ = _TCP.unpack_from(tcp)
-        if window != WINDOW or _tcp_checksum(source, destination, tcp):
+        if protocol == socket.IPPROTO_TCP:
+            source_port, port, sequence, acknowledged, _, flags, window, _, _ = _TCP.unpack_from(body)
+        elif protocol == socket.IPPROTO_UDP and len(body) >= _UDP.size:
+            source_port, port, _, _, sequence, flags, window, acknowledged = _UDP.unpack_from(body)
+        else:
+            return None
+        if window != WINDOW or _transport_checksum(source + destination, protocol, body):
             return None
         ends = End(frame[6:12], source, source_port), End(frame[:6], destination, port)
-        return cls(*ends, sequence, acknowledged, flags, tcp[_TCP.size :])
+        return cls(*ends, sequence, acknowledged, flags, body[_TCP.size :], protocol)
 
     def encode(self) -> bytes:
         """Make the frame."""
-        source, destination = self.source, self.destination
-        fields = (source.port, destination.port, self.sequence, self.acknowledged, _TCP.size << 2, self.flags, WINDOW)
-        checksum = _tcp_checksum(source.address, destination.address, _TCP.pack(*fields, 0, 0) + self.payload)
-        tcp = _TCP.pack(*fields, checksum, 0) + self.payload
-        return destination.mac + source.mac + _network_header(source.address + destination.address, len(tcp)) + tcp
+        addresses = self.source.address + self.destination.address
+        # To UDP, zero would mean that there is no checksum.
+        body = self._body(_transport_checksum(addresses, self.protocol, self._body(0)) or 0xFFFF)
+        return self.destination.mac + self.source.mac + _network_header(addresses, self.protocol, len(body)) + body
+
+    def _body(self, checksum: int) -> bytes:
+        ports = self.source.port, self.destination.port
+        if self.protocol == socket.IPPROTO_TCP:
+            header = _TCP.pack(
+                *ports, self.sequence, self.acknowledged, _TCP.size << 2, self.flags, WINDOW, checksum, 0
+            )
+        else:
+            length = _UDP.size + len(self.payload)
+            header = _UDP.pack(*ports, length, checksum, self.sequence, self.flags, WINDOW, self.acknowledged)
+        return header + self.payload
 
 
-def _network_header(addresses: bytes, length: int) -> bytes:
+def _network_header(addresses: bytes, protocol: int, length: int) -> bytes:
     if len(addresses) == 32:
-        return _IPV6 + struct.pack("!IHBB", 6 << 28, length, socket.IPPROTO_TCP, _HOPS) + addresses
-    start = struct.pack("!BBHHHBB", 0x45, 0, 20 + length, 0, _DONT_FRAGMENT, _HOPS, socket.IPPROTO_TCP)
+        return _IPV6 + struct.pack("!IHBB", 6 << 28, length, protocol, _HOPS) + addresses
+    start = struct.pack("!BBHHHBB", 0x45, 0, 20 + length, 0, _DONT_FRAGMENT, _HOPS, protocol)
     return _IPV4 + start + _checksum(start + addresses).to_bytes(2) + addresses
 
 
-def _tcp_checksum(source: bytes, destination: bytes, tcp: bytes) -> int:
-    return _checksum(source + destination + struct.pack("!HH", socket.IPPROTO_TCP, len(tcp)) + tcp)
+def _transport_checksum(addresses: bytes, protocol: int, body: bytes) -> int:
+    return _checksum(addresses + struct.pack("!HH", protocol, len(body)) + body)
 
 
 def _checksum(data: bytes) -> int:

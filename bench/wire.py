@@ -1,19 +1,20 @@
 """Sending made-up segments, and seeing where they arrive."""
 
 import json
+import multiprocessing
 import os
 import socket
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from bench.meter import taking_turns
-from bench.model import SERVERS
 from bench.segment import WINDOW, Segment
-from bench.testbed import CLIENT
-from lab import Lab
+from bench.testbed import CLIENT, Testbed
+from lab.namespace import Namespace
 
 # Half of a veth's ring.
 _BURST = 128
@@ -23,6 +24,7 @@ _ETH_P_ALL = 3
 _SO_RCVBUFFORCE = 33
 _CAPTURE_BYTES = 64 << 20
 _PATIENCE_SECONDS = 1.5
+_GUEST_PATIENCE_SECONDS = 10
 
 # A host's TCP would answer our segments with resets, so they are counted by the MAC that sent them, and dropped.
 _SINK = """
@@ -30,8 +32,8 @@ table netdev sink {{
   set senders {{ type ether_addr; flags dynamic; }}
   chain {device} {{
     type filter hook ingress device "{device}" priority -500
-    tcp window {window} meta pkttype host update @senders {{ ether saddr counter }}
-    tcp window {window} drop
+    meta l4proto {{ tcp, udp }} @th,112,16 {window} meta pkttype host update @senders {{ ether saddr counter }}
+    meta l4proto {{ tcp, udp }} @th,112,16 {window} drop
   }}
 }}
 """
@@ -47,8 +49,11 @@ class Arrival(NamedTuple):
 class Wire:
     """The interfaces of the client and the servers. Close it after use."""
 
-    def __init__(self, lab: Lab) -> None:
-        self._nodes = [lab[name] for name in (CLIENT, *SERVERS)]
+    def __init__(self, testbed: Testbed) -> None:
+        self._nodes = [testbed.lab[name] for name in (CLIENT, *testbed.servers)]
+        self._controller = testbed.lab.controller
+        guests = [testbed.node(balancer) for balancer in testbed.numbers if balancer.emulated]
+        self._guest_ports = [leg.port for guest in guests for leg in guest.interfaces]
         self._senders: dict[bytes, socket.socket] = {}
         for node in self._nodes:
             for leg in node.interfaces:
@@ -62,14 +67,50 @@ class Wire:
         for sender in self._senders.values():
             sender.close()
 
-    def send(self, frames: Sequence[bytes]) -> None:
+    def send(self, frames: Sequence[bytes], cores: int = 1) -> None:
         """Send each frame from the interface that has its source MAC, and return when all have been handled."""
-        with taking_turns():
+        if self._guest_ports:
+            self._send_to_guest(frames)
+        elif cores == 1:
+            self._send_from(0, frames)
+        else:
+            self._send_side_by_side(frames, cores)
+
+    def _send_from(self, core: int, frames: Sequence[bytes]) -> None:
+        with taking_turns(core):
             for start in range(0, len(frames), _BURST):
                 for frame in frames[start : start + _BURST]:
                     self._senders[frame[6:12]].send(frame)
                 for _ in range(_TURNS):
                     os.sched_yield()
+
+    def _send_side_by_side(self, frames: Sequence[bytes], cores: int) -> None:
+        context = multiprocessing.get_context("fork")
+        ready = context.Barrier(cores)
+
+        def send_share(core: int) -> None:
+            with taking_turns(core):
+                ready.wait()
+                self._send_from(core, frames[core::cores])
+
+        senders = [context.Process(target=send_share, args=(core,)) for core in range(cores)]
+        for sender in senders:
+            sender.start()
+        for sender in senders:
+            sender.join()
+
+    def _send_to_guest(self, frames: Sequence[bytes]) -> None:
+        """An emulated host takes no turns with us, so each burst waits for the last one to come out."""
+        for start in range(0, len(frames), _BURST):
+            burst = frames[start : start + _BURST]
+            due = received_by(self._controller, self._guest_ports) + len(burst)
+            self._send_from(0, burst)
+            deadline = time.monotonic() + _GUEST_PATIENCE_SECONDS
+            while received_by(self._controller, self._guest_ports) < due:
+                if time.monotonic() > deadline:
+                    # The caller counts what has arrived, and names the loss.
+                    return
+                time.sleep(0.005)
 
     def exchange(self, segments: Sequence[Segment]) -> list[Arrival]:
         """Send segments and capture what the hosts get."""
@@ -99,6 +140,13 @@ class Wire:
             for item in listing[-1]["set"].get("elem", []):
                 counts[node.name, mac_bytes(item["elem"]["val"])] = item["elem"]["counter"]["packets"]
         return counts
+
+
+def received_by(namespace: Namespace, devices: Collection[str]) -> int:
+    """Count the packets that these devices have received."""
+    with namespace.entered():
+        lines = [line.partition(":") for line in Path("/proc/thread-self/net/dev").read_text().splitlines()]
+    return sum(int(counters.split()[1]) for name, _, counters in lines if name.strip() in devices)
 
 
 def mac_bytes(mac: str) -> bytes:
