@@ -23,6 +23,7 @@ class Meter:
     def __init__(self, lab: Lab, node: Node, cores: int = 1) -> None:
         if cores > len(CPUS):
             raise LabError(f"a row needs {cores} CPUs, and this machine has {len(CPUS)}")
+        self._cores = cores
         self._threads: list[int] = []
         for leg in node.interfaces:
             ends = (node.namespace, leg.name), (lab.controller, leg.port)
@@ -33,7 +34,12 @@ class Meter:
 
     def nanoseconds(self) -> int:
         """Tell how long they have run."""
-        return sum(int(Path(f"/proc/{thread}/schedstat").read_text().split()[0]) for thread in self._threads)
+        return sum(map(_run_time, self._threads))
+
+    def uses_all_cores(self) -> bool:
+        """Tell whether the first interface's threads have all had a real part of its work."""
+        times = [_run_time(thread) for thread in self._threads[: self._cores]]
+        return min(times) > max(times) / 10
 
 
 class GuestMeter:
@@ -68,6 +74,10 @@ def join_queue(thread: int, core: int = 0) -> None:
         os.sched_setscheduler(thread, os.SCHED_FIFO, os.sched_param(1))
     except PermissionError as error:
         raise LabError("measuring packets needs real-time scheduling, which this machine refuses") from error
+
+
+def _run_time(thread: int) -> int:
+    return int(Path(f"/proc/{thread}/schedstat").read_text().split()[0])
 
 
 def _give_threads(namespace: Namespace, device: str, cores: int) -> list[int]:

@@ -90,6 +90,9 @@ def _take_rounds(
                 _require_offloaded(testbed, balancer)
             time.sleep(_REST_SECONDS)
     _require_all_arrived(due, wire.counts())
+    for balancer, meter in meters.items():
+        if isinstance(meter, Meter) and not meter.uses_all_cores():
+            raise LabError(f"{balancer} did not spread its packets over {balancer.cores} cores")
     return samples
 
 
