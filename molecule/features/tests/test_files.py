@@ -18,6 +18,8 @@ mkdir -p /var/empty
 systemctl is-active ftp || systemd-run --unit=ftp vsftpd /etc/ftp.conf
 systemctl is-active tftp || systemd-run --unit=tftp in.tftpd --foreground --secure --port-range 30051:30099 /srv/tftp
 until ss -Hltn sport 21 | grep -q . && ss -Hlun sport 69 | grep -q .; do sleep 0.1; done
+# Until it has had two requests in a row in a family, tftpd may answer from another address than the one asked.
+for own in 127.0.0.1 127.0.0.1 ::1 ::1; do tftp $own -c get name /dev/null; done
 """
 
 

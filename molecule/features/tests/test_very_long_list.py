@@ -35,6 +35,8 @@ def apply(lab, tmp_path_factory):
     inventory = site.inventory()
     # The other farms would only make each run longer.
     inventory.group_vars["all"] = {f"lb_farm_{FARM.name}": FARM.settings | {"deny": {"file": str(path)}}}
+    inventory.host("web1").pop("lb_mark")
+    inventory.host("lb1")["lb_allow"] = ["192.0.2.0/26", "2001:db8::/121"]
 
     def run(*numbers, weight=1):
         path.write_text(bulk + "".join(f"{source(family, n)}\n" for n in numbers for family in (4, 6)))
@@ -56,6 +58,10 @@ def kept_out(outside, number):
     with knock(outside, source(4, number), FARM) as old, knock(outside, source(6, number), FARM) as new:
         time.sleep(SILENCE)
         return [not heard(old), not heard(new)]
+
+
+def serving(client):
+    return {answer.backend for answer in client.ask_from(range(23000, 23030), FARM.vips[4], FARM.port)}
 
 
 @contextmanager
@@ -99,15 +105,22 @@ def test_a_rerun_changes_nothing(apply):
     assert apply(ALWAYS, LATER).changed == {"lb1": 0}
 
 
-def test_a_drain_and_a_verdict_do_not_wait_for_the_list(lab, client):
-    def serving():
-        return {answer.backend for answer in client.ask_from(range(23000, 23030), FARM.vips[4], FARM.port)}
+def test_the_balancers_allow_list_holds_beside_it(outside):
+    assert kept_out(outside, 200) == [True, True]
 
-    for command, left in (("drain", {"web2"}), ("enable", {"web1", "web2"})):
-        with timed(command) as seconds:
-            lab["lb1"].run(f"nftfarm {command} {FARM.name} web1")
-            assert seconds() < QUICK
-        assert serving() == left
+
+def test_a_run_that_changes_the_pool_keeps_the_list(outside, client, apply):
+    apply(ALWAYS, LATER, weight=0)
+    assert serving(client) == {"web1"}
+    assert kept_out(outside, LATER) == [True, True]
+
+
+def test_a_weight_and_a_verdict_do_not_wait_for_the_list(lab, outside, client):
+    assert kept_out(outside, LATER) == [True, True]
+    with timed("weight") as seconds:
+        lab["lb1"].run(f"nftfarm weight {FARM.name} web2 1")
+        assert seconds() < QUICK
+    assert serving(client) == {"web1", "web2"}
     for command in (f"status {FARM.name}", "metrics", f"explain 11.0.0.1 {FARM.vips[4]}:443"):
         with timed(command) as seconds:
             lab["lb1"].run(f"nftfarm {command}")
@@ -115,7 +128,7 @@ def test_a_drain_and_a_verdict_do_not_wait_for_the_list(lab, client):
 
     def web1_is_out():
         try:
-            return serving() == {"web2"}
+            return serving(client) == {"web2"}
         except ConnectionError:
             return False
 
