@@ -53,7 +53,7 @@ def root_for(system: System, release: str, extra: Sequence[str] = ()) -> Path:
     recipe = ["--variant=apt", f"--include={','.join(packages)}", *(f"--customize-hook={hook}" for hook in hooks)]
     root = CACHE / f"{release}-{system}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
     CACHE.mkdir(mode=0o700, exist_ok=True)
-    with (CACHE / f"{release}-{system}.lock").open("w") as lock:
+    with root.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not root.exists():
             print(f"Building a Debian {release} root in {root} (once, about a minute)", file=sys.stderr)

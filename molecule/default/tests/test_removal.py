@@ -31,6 +31,7 @@ for family in 4 6; do
   ip -$family route add prohibit default table 100
 done
 """
+NEIGHBOUR_SETTINGS = ["base_reachable_time_ms:2000", "delay_first_probe_time:1", "ucast_solicit:1", "mcast_resolicit:3"]
 FIREWALLED = ["lb1", "near2"]
 WATCHED = list(FARMS["dsr"].vips.values())
 
@@ -80,7 +81,14 @@ def test_only_the_sysctls_that_the_farms_need_change(before, applied):
     changed = {fact.replace(" sysctl ", " ") for fact in applied - before if " sysctl " in fact}
     # The kernel copies IPv6's one forwarding switch to every interface.
     changed = {fact for fact in changed if not re.search(r"ipv6/conf/(?!all/).*/forwarding", fact)}
-    assert changed == {
+    hurried = {fact for fact in changed if "/neigh/" in fact}
+    assert hurried == {
+        f"{host} ipv{family}/neigh/{device}/{setting}"
+        for host, device in (("lb1", "eth0"), ("lb1", "eth1"), ("lb2", "eth0"))
+        for family in (4, 6)
+        for setting in NEIGHBOUR_SETTINGS
+    }
+    assert changed - hurried == {
         *(f"lb1 ipv4/conf/{device}/forwarding:1" for device in ("eth0", "eth1")),
         "lb1 ipv4/conf/eth1/accept_local:1",
         "lb2 ipv4/conf/eth0/forwarding:1",

@@ -21,6 +21,7 @@ TWO_VIPS = {"snat": (140, 141), "dnat": (142, 143), "dsr": (144, 145), "l3dr": (
 # No segment has these addresses: the router sends them to the balancer.
 ROUTED = {name: {4: f"203.0.113.{at}", 6: f"2001:db8:1::{at}"} for at, name in enumerate(TOPOLOGIES, 1)}
 ROUTED_PORT = dict.fromkeys(TOPOLOGIES, 30000) | {"stateless_nat": 30001}
+PER_PACKET = {"dsr": 160, "l3dr": 161}
 TRANSPORTS = ["tcp", "udp", "sctp"]
 
 
@@ -28,7 +29,7 @@ TRANSPORTS = ["tcp", "udp", "sctp"]
 def stage():
     with staged("near2", "back1", "back2", **SPARE) as stage:
         groups = {"balancers": ["lb1"], "back": ["back1", "back2"], "mixed": ["near2", "back1"], "near": ["near2"]}
-        stage.describe(groups, dict(farms(stage)))
+        stage.describe(groups | {"all_three": ["near2", "back1", "back2"]}, dict(farms(stage)))
         stage.inventory.host("back2")["lb_weight"] = {f"weighted_{name}": 3 for name in TOPOLOGIES} | {"random": 3}
         stage.run()
         yield stage
@@ -57,7 +58,9 @@ def farms(stage):
     yield "own_address", farm(2, "snat", "back")
     turns = [stage.unmanaged("spare1", weight=2), stage.unmanaged("spare2"), stage.unmanaged("back1")]
     yield "turns", farm(150, "snat", scheduler="round_robin", backends=turns)
-    yield "datagrams", farm(151, "dsr", "back", scheduler="round_robin", protocols="udp")
+    per_packet = {"group": "all_three", "scheduler": "round_robin", "protocols": "udp"}
+    for topology, number in PER_PACKET.items():
+        yield f"packets_{topology}", farm(number, topology, ports=53, **per_packet)
     yield "random", farm(152, "dnat", "back", scheduler="random")
     yield "by_client", farm(153, "dsr", "back", hash_on="src_addr")
     yield "by_port", farm(154, "dnat", "back", hash_on="dst_port", ports="8083-8087")
@@ -94,9 +97,11 @@ def test_round_robin_gives_exact_shares_without_bursts(stage, family):
 
 
 @both_families
-def test_round_robin_spreads_the_datagrams_of_one_socket_in_a_stateless_farm(stage, family):
-    with stage.client.connect(vip(151, family), 80, "udp") as flow:
-        order = [flow.ask().backend for _ in range(20)]
+@pytest.mark.parametrize("topology", PER_PACKET)
+def test_round_robin_spreads_the_datagrams_of_one_socket_in_a_stateless_farm(stage, topology, family):
+    with stage.client.connect(vip(PER_PACKET[topology], family), 53, "udp") as flow:
+        order = [flow.ask().backend for _ in range(3000)]
+    assert [order.count(name) for name in ("near2", "back1", "back2")] == pytest.approx([1000] * 3, rel=0.1)
     assert all(one != following for one, following in pairwise(order))
 
 

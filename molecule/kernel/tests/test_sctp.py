@@ -6,9 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from kernel_cases import CASES, each_case
+from kernel_cases import CASES, each_case, each_of
 
 PROGRAM = Path(__file__).with_name("associations.py").read_text()
+SOURCE_PORTS = range(24000, 24004)
+SHARED = [(farm, family) for farm, family in CASES if "web2" in farm.backends]
 # Its raw sockets answer an INIT as well, always with this tag.
 MUTE_ECHO_SERVER = """
 table inet lab {
@@ -25,16 +27,15 @@ def running(node, *arguments):
 
 
 def for_each_farm(lab, *commands):
-    for name in sorted({farm.name for farm, _ in CASES}):
-        for command in commands:
-            lab["lb1"].run(f"farm={name}; {command}")
+    for name in sorted({farm.name for farm, _ in SHARED}):
+        lab["lb1"].run(f"farm={name}; {' && '.join(commands)}")
 
 
 @pytest.fixture(scope="module")
 def say(lab):
     """Sends a text from the caller, on the association with this source port. Only web1 has SCTP sockets."""
     places = [
-        f"{farm.vips[family] if farm.topology == 'dsr' else lab['web1'].address(family)},{farm.ports[0]}"
+        f"{farm.vips[family] if farm.topology in ('dsr', 'tunnel') else lab['web1'].address(family)},{farm.ports[0]}"
         for farm, family in CASES
     ]
     lab["web1"].run("nft -f -", stdin=MUTE_ECHO_SERVER)
@@ -50,10 +51,27 @@ def say(lab):
 
         yield say
     lab["web1"].run("nft delete table inet lab")
-    for_each_farm(lab, "nftfarm enable $farm web2")
+
+
+@pytest.fixture(scope="module")
+def moved(lab, say):
+    """Associations stand on web1, and then every bucket goes to web2."""
+    for farm, family in SHARED:
+        assert {say(farm, family, port, "before") for port in SOURCE_PORTS} == {"web1 before"}
+    for_each_farm(lab, "nftfarm enable $farm web2", "nftfarm drain $farm web1")
+    yield
+    for_each_farm(lab, "nftfarm enable $farm web1")
 
 
 @each_case
 def test_an_association_carries_many_packets_both_ways(say, farm, family):
     text = "0123456789" * 3000
-    assert say(farm, family, 24000, text) == f"web1 {text}"
+    assert say(farm, family, SOURCE_PORTS[0], text) == f"web1 {text}"
+
+
+@each_of(SHARED)
+def test_associations_keep_their_backend_when_new_ones_go_elsewhere(client, say, moved, farm, family):
+    newcomers = client.ask_from(range(25000, 25010), farm.vips[family], farm.ports[0], "sctp")
+
+    assert {answer.backend for answer in newcomers} == {"web2"}
+    assert {say(farm, family, port, "after") for port in SOURCE_PORTS} == {"web1 after"}

@@ -46,7 +46,7 @@ def _without_stderr() -> Iterator[None]:
 def _drift(balancer: Balancer) -> Iterator[str]:
     with store.locked(), _without_stderr():
         found = Reconciliation("balancer", balancer.declared, balancer.kernel, Live.read())
-    for device in found.absent_devices:
+    for device in sorted(_used_devices(balancer.declared).intersection(found.absent_devices)):
         yield f"the interface {device} is missing; its farms start when it appears"
     for vip, mac in found.vips.answered_by.items():
         yield f"the host with the MAC {mac} answers for {vip}; take the address off it"
@@ -56,16 +56,22 @@ def _drift(balancer: Balancer) -> Iterator[str]:
         yield f"the host differs from what was declared, as in: {first[:120]}; systemctl reload nftfarm"
 
 
+def _used_devices(declared: Declared) -> set[str]:
+    """The others, such as a bridge for containers, may come and go."""
+    sending = {need["device"] for need in declared["needs"] if need["kind"] == "fresh_neighbours"}
+    return sending | {item["device"] for items in (declared["vips"], declared["tunnels"]) for item in items}
+
+
 def _interfaces(declared: Declared) -> Iterator[str]:
+    used, mtus = _used_devices(declared), declared["mtus"]
     for name, link in network.links().items():
-        if name in declared["mtus"] and not link.running:
+        is_tunnel = name.startswith(PREFIX)
+        if name in used and not link.running:
             yield f"the interface {name} is down; bring it up"
-        elif name in declared["mtus"] and link.mtu != declared["mtus"][name]:
-            yield f"the MTU of {name} is {link.mtu}, but the rules are for {declared['mtus'][name]}; {_RERUN}"
-        elif name not in (*declared["mtus"], "lo") and not name.startswith(PREFIX) and link.has_global_address:
-            yield from [f"the interface {name} is new, and lacks the farms' rules; {_RERUN}"] * bool(
-                declared["devices"]
-            )
+        elif name in mtus and link.mtu != mtus[name]:
+            yield f"the MTU of {name} is {link.mtu}, but the rules are for {mtus[name]}; {_RERUN}"
+        elif declared["devices"] and name not in (*mtus, "lo") and link.has_global_address and not is_tunnel:
+            yield f"the interface {name} is new, and lacks the farms' rules; {_RERUN}"
 
 
 def _routes(declared: Declared) -> Iterator[str]:
@@ -93,9 +99,10 @@ def _room(declared: Declared) -> Iterator[str]:
     used, most = (sysctls.read(f"netfilter/nf_conntrack_{name}") or 0 for name in ("count", "max"))
     if used > _NEARLY_FULL * most and any(pool["table"] == "inet" for pool in declared["pools"]):
         yield f"conntrack holds {used} of {most} connections; raise net.netfilter.nf_conntrack_max"
-    for family, directory in (("ip", "ipv4"), ("ip6", "ipv6")):
+    for family in FAMILY_NAMES:
+        directory = FAMILY_NAMES[family].lower()
         backends = {member["address"] for p in declared["pools"] if p["family"] == family for member in p["members"]}
-        table = RoutingTable(network.routes(family))  # type: ignore[arg-type]
+        table = RoutingTable(network.routes(family))
         near = sum(1 for address in backends if (route := table.lookup(address)) and not route.gateway)
         if (most := sysctls.read(f"{directory}/neigh/default/gc_thresh3") or 0) and near > _NEARLY_FULL * most:
             yield f"{near} backends nearly fill the neighbour table; raise net.{directory}.neigh.default.gc_thresh3"

@@ -39,3 +39,21 @@ lb_farm_l3dr:
   ports: 8084
   protocols: [tcp, udp, sctp]
   check: {type: tcp, interval: 10, timeout: 9}
+
+lb_farm_offload_snat:
+  group: web
+  topology: snat
+  vips: [10.0.0.160, "fd00::160"]
+  ports: 8086
+  protocols: [tcp, udp]
+  offload: true
+  check: none
+
+lb_farm_offload_dnat:
+  group: web
+  topology: dnat
+  vips: [10.0.0.161, "fd00::161"]
+  ports: 8087
+  protocols: [tcp, udp]
+  offload: true
+  check: none
