@@ -5,12 +5,12 @@ import socket
 from contextlib import ExitStack
 
 import pytest
+from narrow import LARGE, ask_until_answered, forget_path_mtus, mtu
 
 from lab.client import Client
 from lab.description import Host
 from lab.echo.protocol import NAIVE_UDP_PORT
 from lab.process import run, wait_for
-from narrow import LARGE, ask_until_answered, forget_path_mtus, mtu
 from stage import backends_of, both_families, farm, staged, vip
 
 IP_MTU_DISCOVER, NEVER = 10, 0
@@ -32,6 +32,7 @@ STATELESS = ["stateless_nat", "dsr", "l3dr", "tunnel"]
 STICKY = {f"sticky_{name}": (110 + index, 8086 + index) for index, name in enumerate(STATELESS)}
 # So few that lb2 compares a packet with each in turn, without a map.
 ONE_ARMED = {"dnat": (120, 80), "stateless_nat": (121, 443), "dsr": (122, 53)}
+SPLITTABLE = "table ip lab { chain out { type filter hook output priority 0; udp length < 1380 ip frag-off set 0; }; }"
 
 each_farm = pytest.mark.parametrize("name", FARMS)
 
@@ -40,11 +41,16 @@ def service(name, family, farms=FARMS | STICKY):
     return vip(farms[name][0], family), farms[name][1]
 
 
+def hold_on_back1(stage, stack, *service):
+    candidates = (stack.enter_context(stage.client.connect(*service)) for _ in range(40))
+    return next(flow for flow in candidates if flow.ask().backend == "back1")
+
+
 def offer_full_segments(stage, host):
     """As behind a narrow hop, so that TCP's own negotiation does not spare the balancer."""
     for family in (4, 6):
-        route = stage[host].run(f"ip -{family} route show default").stdout.strip()
-        stage[host].run(f"ip -{family} route change {route} advmss 1440")
+        gateway = stage[host].run(f"ip -{family} route show default").stdout.split()[2]
+        stage[host].run(f"ip -{family} route change default via {gateway} advmss 1440")
 
 
 @pytest.fixture(scope="module")
@@ -56,11 +62,12 @@ def stage():
             offer_full_segments(stage, host)
         stage["router"].run("ip link set eth3 down")
         common, farms = {"protocols": ["tcp", "udp"], "check": "none"}, {}
+        pins = dict.fromkeys(stage.addresses("client"), "back1")
         for name, (number, port) in (FARMS | STICKY).items():
             topology = name.removeprefix("sticky_")
             farms[name] = farm(number, topology, "back", ports=[port], balancers="first", **common)
             farms[name] |= {"encapsulation": "vxlan"} if topology == "tunnel" else {}
-            farms[name] |= {"persistence": True, "scheduler": "round_robin"} if name in STICKY else {}
+            farms[name] |= {"persistence": {"pins": pins}} if name in STICKY else {}
         for name in ("dsr", "l3dr", "tunnel"):
             farms[name]["ports"].append(NAIVE_UDP_PORT)
         farms["stateless_nat"] |= {"backend_port": 30000}
@@ -93,11 +100,9 @@ def test_a_balancer_with_one_interface_serves_hosts_beside_it_and_itself(stage, 
 
 @both_families
 def test_a_balancer_with_one_interface_sends_no_redirect(stage, family):
-    for number in range(5):
-        with Client(stage["armed1"]).connect(stage["client"].address(family), 7000 + number, "udp") as flow:
-            flow.socket.send(b"onward")
-            flow.socket.send(b"onward")
-    assert stage.client.ask(*service("dnat", family, ONE_ARMED))
+    route = f"{stage['near2'].address(family)} via {stage['lb2'].address(family)}"
+    stage["armed1"].run(f"ip route replace {route}")
+    assert backends_of(Client(stage["armed1"]).ask_from(range(7000, 7020), route.split(maxsplit=1)[0], 80, "udp")) == {"near2"}
     received = json.loads(stage["armed1"].run("nstat -jasz IcmpInRedirects Icmp6InRedirects").stdout)["kernel"]
     assert received == {"IcmpInRedirects": 0, "Icmp6InRedirects": 0}
 
@@ -129,8 +134,7 @@ def test_a_datagram_that_may_not_be_split_teaches_its_sender_the_mtu(stage, fres
 def test_a_datagram_that_may_be_split_arrives_at_the_first_try(stage, fresh_paths, name, who, text):
     with ExitStack() as stack:
         for backend in BACKENDS:
-            clear = "table ip lab { chain out { type filter hook output priority 0; udp length < 1380 ip frag-off set 0; }; }"
-            stage[backend].run(f"nft '{clear}'")
+            stage[backend].run("nft -f -", stdin=SPLITTABLE)
             stack.callback(stage[backend].run, "nft delete table ip lab")
         flow = stack.enter_context(Client(stage[who]).connect(*service(name, 4), "udp"))
         flow.socket.setsockopt(socket.IPPROTO_IP, IP_MTU_DISCOVER, NEVER)
@@ -149,17 +153,16 @@ class TestWithMergedSegments:
     @pytest.fixture(scope="class", autouse=True)
     @staticmethod
     def merging(stage):
-        def switch(state, nanoseconds):
+        def switch(state):
             for leg in stage["lb1"].interfaces:
-                # A veth merges only what its peer could not have sent merged, and only if it waits for more.
+                # A veth merges only what its peer could not have sent merged.
                 run([*stage.lab.controller.prefix, "ethtool", "--offload", leg.port, "tso", "off"])
-                wait = f"echo {nanoseconds} >/sys/class/net/{leg.name}/gro_flush_timeout"
-                run([*stage["lb1"].namespace.prefix, "sh", "-c", f"ethtool --offload {leg.name} gro {state}; {wait}"])
+                stage["lb1"].run(f"ethtool --offload {leg.name} gro {state}")
 
         stage["lb1"].run("nft -f -", stdin=TestWithMergedSegments.COUNTER)
-        switch("on", 200_000)
+        switch("on")
         yield
-        switch("off", 0)
+        switch("off")
         stage["lb1"].run("nft delete table netdev lab")
 
     @both_families
@@ -183,35 +186,11 @@ def test_a_direct_connection_of_which_the_balancer_sees_only_the_replies_is_unto
         stage.client.ask(backend, 7777)
 
 
-def test_an_icmp_error_follows_its_flow_to_a_backend_that_has_lost_its_buckets(stage):
-    names = [*STATELESS, *STICKY]
-    with ExitStack() as stack:
-        held = {}
-        for name in names:
-            stage["lb1"].run(f"nftfarm drain {name} back2")
-            for family in (4, 6):
-                old = stack.enter_context(stage.client.connect(*service(name, family)))
-                held[name, family, "back1"] = old
-                assert old.ask().backend == "back1"
-            stage["lb1"].run(f"nftfarm enable {name} back2 && nftfarm drain {name} back1")
-            stack.callback(stage["lb1"].run, f"nftfarm enable {name} back1")
-            for family in (4, 6):
-                held[name, family, "back2"] = stack.enter_context(stage.client.connect(*service(name, family)))
-
-        stack.enter_context(mtu(stage, 1280, ("router", "eth1")))
-        for (name, family, backend), flow in held.items():
-            forget_path_mtus(stage, backend)
-            assert (flow.download(100_000), flow.ask().backend) == (100_000, backend), (name, family)
-
-
 @pytest.mark.parametrize("host", ["back1", "router"])
 def test_a_neighbour_whose_mac_changes_unannounced_is_followed_within_seconds(stage, host):
     services = [service(name, family) for name in FARMS for family in (4, 6)]
     with ExitStack() as stack:
-        flows = []
-        for each in services:
-            candidates = (stack.enter_context(stage.client.connect(*each, "udp")) for _ in range(40))
-            flows.append(next(flow for flow in candidates if flow.ask().backend == "back1"))
+        flows = [hold_on_back1(stage, stack, *each, "udp") for each in services]
         # Its own questions for the balancer's addresses would give the new MAC away.
         leg = stage["lb1"].interfaces[host == "back1"]
         known = [*(str(address.ip) for address in leg.addresses), *(address for address, _ in services)]
@@ -228,3 +207,20 @@ def test_a_neighbour_whose_mac_changes_unannounced_is_followed_within_seconds(st
 
         assert not is_answered(flows[-1])
         wait_for(lambda: sum(map(is_answered, flows)) == len(flows), "the new MAC to be used", timeout=10)
+
+
+def test_an_icmp_error_follows_its_flow_after_a_drain_with_and_without_persistence(stage):
+    """This comes last, since it leaves back1 drained."""
+    with ExitStack() as stack:
+        held = {}
+        for name in (*STATELESS, *STICKY):
+            for family in (4, 6):
+                held[name, family, "back1"] = hold_on_back1(stage, stack, *service(name, family))
+            stage["lb1"].run(f"nftfarm drain {name} back1")
+            for family in (4, 6):
+                held[name, family, "back2"] = stack.enter_context(stage.client.connect(*service(name, family)))
+
+        stack.enter_context(mtu(stage, 1280, ("router", "eth1")))
+        for (name, family, backend), flow in held.items():
+            forget_path_mtus(stage, backend)
+            assert (flow.download(100_000), flow.ask().backend) == (100_000, backend), (name, family)

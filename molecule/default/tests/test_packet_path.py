@@ -4,12 +4,12 @@ import socket
 from contextlib import ExitStack
 
 import pytest
+from frames import out_of_window, source, tapped
+from narrow import LARGE, ask_until_answered, forget_path_mtus, mtu
 
 from farms import FARMS, cases
-from frames import out_of_window, source, tapped
 from lab.client import Client
 from lab.echo.protocol import MAX_PACKET, Answer
-from narrow import LARGE, ask_until_answered, forget_path_mtus, mtu
 from stage import both_families
 
 BACKENDS = sorted({name for farm in FARMS.values() for name in farm.backends})

@@ -10,11 +10,11 @@ import struct
 from contextlib import ExitStack, contextmanager
 
 import pytest
+from narrow import LARGE, ask_until_answered
 
 from lab.client import Client
 from lab.description import Host
 from lab.process import wait_for
-from narrow import LARGE, ask_until_answered
 from stage import answers, both_families, farm, staged, vip
 
 HOSTS = {

@@ -88,7 +88,9 @@ def test_a_passive_ftp_server_is_announced_and_reached_by_the_vip(lab, client):
 
 
 @pytest.mark.parametrize("family", [4, 6])
-@pytest.mark.parametrize(("name", "prefix", "service"), [("logged", "visits", (8089,)), ("sip", "calls", (5060, "udp"))])
+@pytest.mark.parametrize(
+    ("name", "prefix", "service"), [("logged", "visits", (8089,)), ("sip", "calls", (5060, "udp"))]
+)
 def test_a_new_flow_reaches_the_kernel_log(lab, client, name, prefix, service, family):
     port = 26000 + family
     client.ask(FARMS[name].vips[family], *service, source_port=port)

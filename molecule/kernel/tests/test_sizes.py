@@ -2,7 +2,6 @@
 
 import pytest
 from kernel_cases import CASES, OFFLOADED, each_of
-
 from narrow import LARGE, ask_until_answered, forget_path_mtus, mtu
 
 each_case = each_of(CASES + OFFLOADED)
