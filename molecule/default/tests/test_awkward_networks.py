@@ -100,9 +100,9 @@ def test_a_balancer_with_one_interface_serves_hosts_beside_it_and_itself(stage, 
 
 @both_families
 def test_a_balancer_with_one_interface_sends_no_redirect(stage, family):
-    route = f"{stage['near2'].address(family)} via {stage['lb2'].address(family)}"
-    stage["armed1"].run(f"ip route replace {route}")
-    assert backends_of(Client(stage["armed1"]).ask_from(range(7000, 7020), route.split(maxsplit=1)[0], 80, "udp")) == {"near2"}
+    beside = stage["near2"].address(family)
+    stage["armed1"].run(f"ip route replace {beside} via {stage['lb2'].address(family)}")
+    assert backends_of(Client(stage["armed1"]).ask_from(range(7000, 7020), beside, 80, "udp")) == {"near2"}
     received = json.loads(stage["armed1"].run("nstat -jasz IcmpInRedirects Icmp6InRedirects").stdout)["kernel"]
     assert received == {"IcmpInRedirects": 0, "Icmp6InRedirects": 0}
 
