@@ -30,6 +30,7 @@ FARMS = {"snat": (100, 8080), "dnat": (101, 8081), "stateless_nat": (102, 8082)}
 FARMS |= {"dsr": (103, 8083), "l3dr": (104, 8084), "tunnel": (105, 8085)}
 STATELESS = ["stateless_nat", "dsr", "l3dr", "tunnel"]
 STICKY = {f"sticky_{name}": (110 + index, 8086 + index) for index, name in enumerate(STATELESS)}
+WILDCARD = {"l3dr": 117, "tunnel": 118}
 # So few that lb2 compares a packet with each in turn, without a map.
 ONE_ARMED = {"dnat": (120, 80), "stateless_nat": (121, 443), "dsr": (122, 53)}
 SPLITTABLE = "table ip lab { chain out { type filter hook output priority 0; udp length < 1380 ip frag-off set 0; }; }"
@@ -68,8 +69,8 @@ def stage():
             farms[name] = farm(number, topology, "back", ports=[port], balancers="first", **common)
             farms[name] |= {"encapsulation": "vxlan"} if topology == "tunnel" else {}
             farms[name] |= {"persistence": {"pins": pins}} if name in STICKY else {}
-        for name in ("dsr", "l3dr", "tunnel"):
-            farms[name]["ports"].append(NAIVE_UDP_PORT)
+        for name, number in WILDCARD.items():
+            farms[f"wildcard_{name}"] = farms[name] | farm(number, name, ports=NAIVE_UDP_PORT, protocols="udp")
         farms["stateless_nat"] |= {"backend_port": 30000}
         for name, (number, port) in ONE_ARMED.items():
             pool = {"group": "near"} if name == "dsr" else {"backends": [stage.unmanaged(f"armed{n}") for n in (1, 2)]}
@@ -108,9 +109,9 @@ def test_a_balancer_with_one_interface_sends_no_redirect(stage, family):
 
 
 @both_families
-@pytest.mark.parametrize("name", ["dsr", "l3dr", "tunnel"])
+@pytest.mark.parametrize("name", WILDCARD)
 def test_a_udp_server_on_the_wildcard_address_answers_from_the_vip(stage, name, family):
-    assert backends_of(stage.ask(service(name, family)[0], NAIVE_UDP_PORT, "udp", count=40)) == BACKENDS
+    assert backends_of(stage.ask(vip(WILDCARD[name], family), NAIVE_UDP_PORT, "udp", count=40)) == BACKENDS
 
 
 @both_families
@@ -210,7 +211,7 @@ def test_a_neighbour_whose_mac_changes_unannounced_is_followed_within_seconds(st
 
 
 def test_an_icmp_error_follows_its_flow_after_a_drain_with_and_without_persistence(stage):
-    """This comes last, since it leaves back1 drained."""
+    """It leaves back1 drained."""
     with ExitStack() as stack:
         held = {}
         for name in (*STATELESS, *STICKY):
@@ -224,3 +225,9 @@ def test_an_icmp_error_follows_its_flow_after_a_drain_with_and_without_persisten
         for (name, family, backend), flow in held.items():
             forget_path_mtus(stage, backend)
             assert (flow.download(100_000), flow.ask().backend) == (100_000, backend), (name, family)
+
+
+def test_the_doctor_finds_nothing_in_the_middle_of_those_handovers(stage):
+    [status] = json.loads(stage["lb1"].run("nftfarm status dsr --json").stdout)["farms"]
+    assert all(status["in_handover"].values())
+    assert stage["lb1"].run("nftfarm doctor", check=False).stdout == "All is well.\n"

@@ -248,6 +248,8 @@ def test_the_doctor_minds_a_link_that_is_down_only_if_a_farm_uses_it(stage, dock
     problems = doctor(stage)
     assert_found(problems, "the interface eth1 is down")
     assert [problem for problem in problems if "docker0" in problem] == []
+    stage["lb1"].run("ip link delete eth1")
+    assert_found(doctor(stage), "the interface eth1 is missing")
 
 
 def test_the_farms_work_when_hardening_is_applied_and_after_a_boot_with_it(stage):
