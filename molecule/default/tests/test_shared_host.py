@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from narrow import LARGE, ask_until_answered
 
+from frames import source, tapped
 from lab.client import Client
 from lab.description import Host
 from lab.process import wait_for
@@ -92,14 +93,14 @@ def stage():
 
 def failing(stage, sources=("client",), timeout=3):
     """The farms that do not answer a stream and a fragmented datagram in both families."""
-    failed = set()
+    failed = {}
     for name, number in FARMS.items():
         try:
             for who, family, protocol in ((w, f, p) for w in sources for f in (4, 6) for p in ("tcp", "udp")):
                 with Client(stage[who], timeout).connect(vip(number, family), PORTS[name], protocol) as flow:
                     ask_until_answered(flow, LARGE) if protocol == "udp" else flow.ask()
-        except OSError:
-            failed.add(name)
+        except OSError as error:
+            failed[name] = f"{protocol} over IPv{family} from {who}: {error}"
     return failed
 
 
@@ -129,7 +130,7 @@ def test_a_default_route_from_router_advertisements_stays_and_is_renewed(stage):
     assert 0 < advertised_lifetime(stage) <= 3000
     advertise(stage, 9000)
     wait_for(lambda: advertised_lifetime(stage) > 3000, "the route to be renewed")
-    assert failing(stage) == set()
+    assert failing(stage) == {}
 
 
 @both_families
@@ -139,6 +140,25 @@ def test_an_allow_list_and_limits_on_all_ports_touch_only_the_vip(stage, family)
     with Client(stage["neighbour"]).connect(stage["lb1"].address(family), 22) as flow:
         assert flow.socket.recv(4) == b"SSH-"
     assert all(stage.client.pings(vip(number, family)) for number in (GUARDED, *FARMS.values()))
+
+
+def test_a_backend_behind_the_balancer_can_use_farms_that_reply_from_the_other_side(stage):
+    assert failing(stage, ["plain"]) == {}
+
+
+@both_families
+def test_a_forged_vip_opens_no_way_to_the_services_behind_the_balancer(stage, family):
+    forged, target = vip(FARMS["dsr"], family), stage["plain"].address(family)
+    with ExitStack() as stack:
+        tap = stack.enter_context(tapped(stage["plain"]))
+        for kind, port in ((socket.SOCK_STREAM, 8089), (socket.SOCK_DGRAM, 53)):
+            sock = stage["client"].namespace.socket({4: socket.AF_INET, 6: socket.AF_INET6}[family], kind)
+            stack.enter_context(sock).setsockopt(socket.IPPROTO_IP, socket.IP_TRANSPARENT, 1)
+            sock.setblocking(False)
+            sock.bind((forged, 80))
+            sock.connect_ex((target, port)) if kind == socket.SOCK_STREAM else sock.sendto(b"forged", (target, port))
+        assert stage.client.ask(vip(FARMS["dnat"], family), 80).backend == "plain"
+        assert forged not in map(source, tap.frames(outgoing=False))
 
 
 @pytest.mark.parametrize("host", ["lb1", "lb2"], ids=["the holder", "a standby"])
@@ -165,7 +185,6 @@ def test_the_doctor_names_what_has_drifted_while_the_agent_was_stopped(stage):
             "farm dsr: near2 is behind 10.0.0.1",
             f"the host with the MAC {stage.mac('neighbour')} answers for 10.0.0.103",
             "differs from what was declared, as in: sysctl net/ipv4/conf/eth1/forwarding = 1",
-            "farm snat: 10.0.0.103 does not serve",
         )
 
 
@@ -211,7 +230,7 @@ def assert_guests_work_and_nothing_else_is_routed(stage):
 
 def test_guests_on_a_bridge_that_is_made_later_are_forwarded(stage, docker):
     assert_guests_work_and_nothing_else_is_routed(stage)
-    assert failing(stage) == set()
+    assert failing(stage) == {}
     assert doctor(stage) == ["the interface docker0 is new, and lacks the farms' rules; run the playbook again"]
 
 
@@ -220,7 +239,7 @@ def test_a_run_and_the_doctor_name_chains_that_drop_and_their_rules_cure_it(stag
         return set(re.findall(r"saved rules: (.*? (?:accept|ACCEPT))", text))
 
     stage["lb1"].run(f"{DOCKERS_FILTER}\nnft -f -", stdin=FIREWALL)
-    assert failing(stage, timeout=0.3) == set(FARMS)
+    assert failing(stage, timeout=0.3).keys() == FARMS.keys()
 
     warnings, problems = stage.run("--limit", "lb1").prose, " ".join(doctor(stage))
     for chain in ("through of table inet site", "out of table inet site", "FORWARD of iptables", "FORWARD of ip6t"):
@@ -229,7 +248,7 @@ def test_a_run_and_the_doctor_name_chains_that_drop_and_their_rules_cure_it(stag
     assert cures(warnings) == cures(problems)
 
     stage["lb1"].run(" && ".join(cures(problems)))
-    assert failing(stage, ("client", "plain", "lb1")) == set()
+    assert failing(stage, ("client", "plain", "lb1")) == {}
     assert doctor(stage) == []
     stage["lb1"].run("nft delete table inet site; iptables -P FORWARD ACCEPT")
 
@@ -258,11 +277,11 @@ def test_the_farms_work_when_hardening_is_applied_and_after_a_boot_with_it(stage
     assert stage["lb1"].run("sysctl -n net.ipv4.conf.all.rp_filter").stdout == "1\n"
     sources = ("client", "neighbour", "plain", "lb1")
     wait_for(lambda: not failing(stage, timeout=0.5), "the backends' checks to pass")
-    assert failing(stage, sources) == set()
+    assert failing(stage, sources) == {}
 
     stage["lb1"].run("sysctl -w net.ipv4.ip_forward=1; sysctl -p /etc/sysctl.d/90-hardening.conf")
     wait_for(lambda: not failing(stage, timeout=0.5), "the agent to put its settings back")
-    assert failing(stage, sources) == set()
+    assert failing(stage, sources) == {}
 
 
 def test_a_run_stops_for_exactly_the_features_that_the_kernel_lacks(stage):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,6 +21,7 @@ from .status import gather
 
 _RERUN = "run the playbook again"
 _NEARLY_FULL = 0.8
+_AGENT_SECONDS = 8
 
 
 def diagnose(balancer: Balancer) -> list[str]:
@@ -43,9 +45,19 @@ def _without_stderr() -> Iterator[None]:
         os.close(nothing)
 
 
+def _difference(balancer: Balancer) -> Reconciliation:
+    """One that the agent is about to remove, as after a change of routes, is no problem."""
+    deadline = time.monotonic() + _AGENT_SECONDS * (balancer.agent_state == "running")
+    while True:
+        with store.locked(), _without_stderr():
+            found = Reconciliation("balancer", balancer.declared, balancer.kernel, Live.read())
+        if not found.changed or time.monotonic() >= deadline:
+            return found
+        time.sleep(1)
+
+
 def _drift(balancer: Balancer) -> Iterator[str]:
-    with store.locked(), _without_stderr():
-        found = Reconciliation("balancer", balancer.declared, balancer.kernel, Live.read())
+    found = _difference(balancer)
     for device in sorted(_used_devices(balancer.declared).intersection(found.absent_devices)):
         yield f"the interface {device} is missing; its farms start when it appears"
     for vip, mac in found.vips.answered_by.items():

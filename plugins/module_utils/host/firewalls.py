@@ -14,6 +14,7 @@ from .commands import SEARCH_PATH, run
 from .declared import Declared, Family, Pool
 
 _ENDS_IN_REFUSAL = re.compile(r"(counter( packets \d+ bytes \d+)? )?(drop|reject)\b.*")
+_UNTRACKED = "ct state untracked", "-m conntrack --ctstate UNTRACKED"
 _IPTABLES: dict[Family, tuple[str, str]] = {"ip": ("iptables", "ip_tables"), "ip6": ("ip6tables", "ip6_tables")}
 
 
@@ -45,14 +46,18 @@ def _passages(pool: Pool, declared: Declared) -> Iterator[Passage]:
     if topology in ("snat", "dnat", "stateless_nat"):
         traffic = "translated connections" + " from beside the backends" * (topology == "stateless_nat")
         yield Passage(family, "forward", traffic, "ct status dnat", "-m conntrack --ctstate DNAT")
-    untracked = "ct state untracked", "-m conntrack --ctstate UNTRACKED"
     if pool["table"] == "netdev":
-        yield Passage(family, "output", "the fragments and ICMP errors of stateless farms", *untracked)
+        yield Passage(family, "output", "the fragments and ICMP errors of stateless farms", *_UNTRACKED)
         routes = any(mirror["family"] == family for mirror in declared["routes"])
         if routes and pool is next(p for p in declared["pools"] if (p["family"], p["table"]) == (family, "netdev")):
-            is_plain = all(route.plain for route in network.routes(family)) and network.forwarding_routes(family)
-            if not is_plain or len(set(declared["mtus"].values())) > 1:
-                yield Passage(family, "forward", "what stateless farms leave to the kernel's routing", *untracked)
+            yield from _left_to_routing(family, declared)
+
+
+def _left_to_routing(family: Family, declared: Declared) -> Iterator[Passage]:
+    idle = {name for name, link in network.links().items() if not link.running}
+    are_plain = all(route.plain or route.device in idle for route in network.routes(family))
+    if not (are_plain and network.forwarding_routes(family)) or len(set(declared["mtus"].values())) > 1:
+        yield Passage(family, "forward", "what stateless farms leave to the kernel's routing", *_UNTRACKED)
 
 
 def _in_nftables(kernel: Kernel, passages: list[Passage]) -> Iterator[str]:

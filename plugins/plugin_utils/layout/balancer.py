@@ -30,6 +30,7 @@ class Guard:
 class BalancerLayout:
     def __init__(self, host: Host, farms: Sequence[Farm], survey: Survey) -> None:
         self._host = host
+        self.is_router = host.router
         self.links = links = Links(survey)
         leaving = Leaving(farms, survey)
         self.pools = [
@@ -57,6 +58,19 @@ class BalancerLayout:
         self.guarded_vips = {f: found for f in FAMILY_NAMES if (found := [a for a in held if family_of(a) == f])}
 
     device_identifier = staticmethod(device_identifier)
+
+    def inner_clients(self, family: Family) -> list[str]:
+        """The backends whose own traffic goes through this host."""
+        return sorted(address for address in self._behind if family_of(address) == family)
+
+    def unpassed_vips(self, family: Family) -> dict[str, list[str]]:
+        """By device, the VIPs whose backends' own replies are too rare there to be sent on at ingress."""
+        direct = {v for p in self.pools if p.family == family and p.farm.topology.replies_directly for v in p.vips}
+        return {
+            ingress.device: vips
+            for ingress in self.stateless.ingresses
+            if (vips := sorted(direct.difference(ingress.passes_vips.get(family, ()))))
+        }
 
     def tunnels(self) -> list[Tunnel]:
         return list({t.tunnel["device"]: t.tunnel for pool in self.pools for t in pool.targets if t.tunnel}.values())
@@ -98,4 +112,4 @@ class BalancerLayout:
         ]
         if self._host.router or not devices:
             return None
-        return Guard(family, devices, sorted(address for address in self._behind if family_of(address) == family))
+        return Guard(family, devices, self.inner_clients(family))

@@ -54,6 +54,7 @@ class Detour:
         self.family = family
         self.vips = sorted({vip for pool in pools for vip in pool.vips})
         self.to_asking = dispatches("ask", (item for pool in pools for item in pool.services(pool.asking_chain)))
+        self.to_untracked = dispatches("own", (item for p in pools for item in p.services(lambda _: "local/untrack")))
         journeys = {_journey(pool, vip, target) for pool in pools for vip in pool.vips for target in pool.targets}
         self._groups = numbered((journey.group for journey in journeys), 0)
         numbers = numbered((f"{journey.group} {journey.backend}" for journey in journeys), 0)
