@@ -81,6 +81,10 @@ def test_only_the_sysctls_that_the_farms_need_change(before, applied):
     changed = {fact.replace(" sysctl ", " ") for fact in applied - before if " sysctl " in fact}
     # The kernel copies IPv6's one forwarding switch to every interface.
     changed = {fact for fact in changed if not re.search(r"ipv6/conf/(?!all/).*/forwarding", fact)}
+    changed = {fact for fact in changed if "/nftfarm-" not in fact or fact.endswith("/rp_filter:2")}
+    unwrapping = {fact for fact in changed if "/nftfarm-" in fact}
+    assert [fact.split()[0] for fact in unwrapping] == ["near1"]
+    changed -= unwrapping
     hurried = {fact for fact in changed if "/neigh/" in fact}
     assert hurried == {
         f"{host} ipv{family}/neigh/{device}/{setting}"

@@ -52,6 +52,7 @@ for tool in iptables ip6tables; do
   $tool -A FORWARD -i docker0 -j ACCEPT
   $tool -A FORWARD -o docker0 -m conntrack --ctstate RELATED,ESTABLISHED -j ACCEPT
 done
+iptables -A FORWARD -d 172.17.0.2 -p tcp --dport 80 -j ACCEPT
 """
 HARDENING = "net.ipv4.ip_forward=0\nnet.ipv6.conf.all.forwarding=0\nnet.ipv4.conf.*.rp_filter=1\n"
 HARDENING += "net.ipv4.conf.all.rp_filter=1\n"
@@ -250,7 +251,7 @@ def test_a_run_and_the_doctor_name_chains_that_drop_and_their_rules_cure_it(stag
     stage["lb1"].run(" && ".join(cures(problems)))
     assert failing(stage, ("client", "plain", "lb1")) == {}
     assert doctor(stage) == []
-    stage["lb1"].run("nft delete table inet site; iptables -P FORWARD ACCEPT")
+    stage["lb1"].run("nft delete table inet site")
 
 
 def test_after_that_run_guests_are_still_forwarded_and_reach_the_farms(stage, docker):
