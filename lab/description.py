@@ -45,13 +45,15 @@ class Host:
     bonds: Sequence[str] = ()
     # A segment -> the VLAN that the host's addresses there stand on. Only peers with the same tag hear it.
     vlans: Mapping[str, int] = field(default_factory=dict)
+    # A segment -> a further VLAN there, which has no address.
+    idle_vlans: Mapping[str, int] = field(default_factory=dict)
     # Whether the host's clock counts instructions, one a nanosecond.
     counts_instructions: bool = False
 
     def __post_init__(self) -> None:
-        if self.system != System.VM and (self.bonds or self.vlans or self.counts_instructions):
+        if self.system != System.VM and (self.bonds or self.vlans or self.idle_vlans or self.counts_instructions):
             raise LabError("bonds, vlans and counts_instructions need system: vm")
-        if strangers := {*self.bonds, *self.vlans} - set(self.interfaces):
+        if strangers := {*self.bonds, *self.vlans, *self.idle_vlans} - set(self.interfaces):
             raise LabError(f"a bond or a VLAN needs an interface on its segment: {', '.join(sorted(strangers))}")
 
 

@@ -190,3 +190,5 @@ class VirtualMachine:
                 yield from (f"link set {interface.name} addrgenmode none", f"link set {interface.name} up")
                 yield f"link add link {interface.name} name {interface.device} type vlan id {interface.vlan}"
             yield from wiring.addressing(interface)
+            if tag := self.description.hosts[self.name].idle_vlans.get(interface.segment):
+                yield f"link add link {interface.name} name {interface.name}.{tag} type vlan id {tag}"

@@ -18,6 +18,7 @@ hosts:
     interfaces: {front: 2, back: 1, guests: 1}
     bonds: [front, back]
     vlans: {back: 20, guests: 30}
+    idle_vlans: {front: 98}
     routes: {default: router}
   web1:
     system: vm

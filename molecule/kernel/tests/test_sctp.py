@@ -17,6 +17,17 @@ table inet lab {
   chain output { type filter hook output priority -400; sctp chunk init-ack init-tag 1 drop; }
 }
 """
+# One process for many commands, since an emulated Python takes seconds to start.
+COMMANDS = """
+import runpy, sys
+program = sys.argv[1]
+for line in sys.stdin:
+    sys.argv[1:] = line.split()
+    try:
+        runpy.run_path(program, run_name="__main__")
+    except SystemExit as end:
+        assert not end.code, line
+"""
 
 
 @contextmanager
@@ -26,9 +37,10 @@ def running(node, *arguments):
         yield process
 
 
-def for_each_farm(lab, *commands):
-    for name in sorted({farm.name for farm, _ in SHARED}):
-        lab["lb1"].run(f"farm={name}; {' && '.join(commands)}")
+def for_each_farm(lab, *orders):
+    names = sorted({farm.name for farm, _ in SHARED})
+    lines = [order.format(farm=name) for name in names for order in orders]
+    lab["lb1"].run(f"python3 -c '{COMMANDS}' $(which nftfarm)", stdin="\n".join(lines))
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +51,7 @@ def say(lab):
         for farm, family in CASES
     ]
     lab["web1"].run("nft -f -", stdin=MUTE_ECHO_SERVER)
-    for_each_farm(lab, "nftfarm drain $farm web2")
+    for_each_farm(lab, "drain {farm} web2")
     with running(lab["web1"], "serve", "web1", *places) as server, running(lab["caller"], "call") as caller:
         assert server.stdout.readline() == "listening\n"
 
@@ -58,9 +70,9 @@ def moved(lab, say):
     """Associations stand on web1, and then every bucket goes to web2."""
     for farm, family in SHARED:
         assert {say(farm, family, port, "before") for port in SOURCE_PORTS} == {"web1 before"}
-    for_each_farm(lab, "nftfarm enable $farm web2", "nftfarm drain $farm web1")
+    for_each_farm(lab, "enable {farm} web2", "drain {farm} web1")
     yield
-    for_each_farm(lab, "nftfarm enable $farm web1")
+    for_each_farm(lab, "enable {farm} web1")
 
 
 @each_case
