@@ -10,9 +10,9 @@ import struct
 from contextlib import ExitStack, contextmanager
 
 import pytest
+from frames import source, tapped
 from narrow import LARGE, ask_until_answered
 
-from frames import source, tapped
 from lab.client import Client
 from lab.description import Host
 from lab.process import wait_for
