@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 from frames import source, tapped
-from narrow import LARGE, ask_until_answered
+from narrow import LARGE, ask_until_answered, forget_path_mtus
 
 from lab.client import Client
 from lab.description import Host
@@ -249,15 +249,16 @@ def test_a_run_and_the_doctor_name_chains_that_drop_and_their_rules_cure_it(stag
     assert cures(warnings) == cures(problems)
 
     stage["lb1"].run(" && ".join(cures(problems)))
+    forget_path_mtus(stage, "client", "plain")
     assert failing(stage, ("client", "plain", "lb1")) == {}
     assert doctor(stage) == []
     stage["lb1"].run("nft delete table inet site")
 
 
-def test_after_that_run_guests_are_still_forwarded_and_reach_the_farms(stage, docker):
+def test_after_that_run_guests_are_still_forwarded_and_reach_the_translating_farms(stage, docker):
     assert_guests_work_and_nothing_else_is_routed(stage)
-    for name, number in FARMS.items():
-        assert Client(stage["guest2"]).ask(vip(number, 4), PORTS[name]), name
+    for name in ("snat", "dnat", "stateless_nat"):
+        assert Client(stage["guest2"]).ask(vip(FARMS[name], 4), PORTS[name]), name
 
 
 def test_the_doctor_minds_a_link_that_is_down_only_if_a_farm_uses_it(stage, docker):

@@ -53,6 +53,7 @@ class Detour:
     def __init__(self, family: Family, pools: Sequence[PoolLayout], links: Links) -> None:
         self.family = family
         self.vips = sorted({vip for pool in pools for vip in pool.vips})
+        self.vip_digests = sorted({digest([vip])[0] for vip in self.vips})
         self.to_asking = dispatches("ask", (item for pool in pools for item in pool.services(pool.asking_chain)))
         self.to_untracked = dispatches("own", (item for p in pools for item in p.services(lambda _: "local/untrack")))
         journeys = {_journey(pool, vip, target) for pool in pools for vip in pool.vips for target in pool.targets}
