@@ -10,8 +10,10 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from hashlib import sha256
 from typing import Any
 
+from ..nft.commands import element_commands_as_text
+from ..nft.kernel import Kernel
 from .declared import ACCESS_TABLE, AddressSet, Declared, Family
-from .elements import ElementChange, SetName
+from .elements import SetName, command
 
 Span = tuple[int, int]  # the first and the last address
 
@@ -38,11 +40,20 @@ def pack(family: Family, spans: Sequence[Span]) -> AddressSet:
     )
 
 
-def plan_lists(change: ElementChange, lists: Iterable[AddressSet], emptied: Container[SetName]) -> None:
-    """A set is named after its content, and a long one is slow to read back, so only new ones are filled."""
+def load_lists(kernel: Kernel, lists: Iterable[AddressSet], emptied: Container[SetName]) -> None:
+    """Fill the new sets before a rule names them. Filled along with that rule, a long one looks empty for seconds.
+
+    A set is named after its content, so one that is there already needs no look.
+    """
     for addresses in lists:
         if (name := ("netdev", ACCESS_TABLE, addresses["name"])) in emptied:
-            change.add(name, list(elements_of(addresses)))
+            kind = "ipv4_addr" if addresses["family"] == "ip" else "ipv6_addr"
+            shape = "flags interval" if addresses["has_ranges"] else f"size {addresses['count']}"
+            elements = element_commands_as_text([command("add", name, list(elements_of(addresses)))])
+            with kernel.sparing():
+                kernel.run_text(
+                    f"add table netdev {ACCESS_TABLE}\nadd set {' '.join(name)} {{ type {kind}; {shape}; }}\n{elements}"
+                )
 
 
 def holds(addresses: AddressSet, address: str) -> bool:

@@ -14,7 +14,7 @@ from .declared import TABLES, Declared, Need, Pool, Side, nothing_declared, pool
 from .elements import UNMANAGED, ElementChange
 from .features import load_modules
 from .first_load import FirstLoad
-from .lists import plan_lists
+from .lists import load_lists
 from .live import Live
 from .neighbours import announce
 from .pools import Clock, PoolChange, plan_pool
@@ -50,6 +50,7 @@ class Reconciliation:
         self._side = side
         self._kernel = kernel
         self._earlier = earlier
+        self._lists = declared["lists"]
         self._ledger = store.read_ledger()
         self._links = network.links()
         self._rules: Change | FirstLoad | None = None
@@ -95,6 +96,7 @@ class Reconciliation:
         for name, value in self._restore.items():
             sysctls.write(name, value)
         if self._kernel and self._rules and self._tables_change:
+            load_lists(self._kernel, self._lists, self._rules.emptied)
             with self._kernel.sparing():
                 self._rules.commit(self._kernel, self._elements.deletes, self._elements.adds)
         elif self._kernel:
@@ -135,7 +137,6 @@ class Reconciliation:
             for pool in declared["pools"]
         ]
         self._elements = _elements(self._pools)
-        plan_lists(self._elements, declared["lists"], self._rules.emptied)
 
     def _plan_sysctls(self, needs: list[Need]) -> None:
         changed = self._ledger["sysctls"]

@@ -73,7 +73,9 @@ class Kernel:
 
     def counters(self, table: TableId) -> dict[str, int]:
         """Return the packets that each named counter of a table has seen."""
-        listed = self._query([{"list": {"counters": {"table": {"family": table[0], "name": table[1]}}}}])
+        wanted = {"list": {"counters": {"table": {"family": table[0], "name": table[1]}}}}
+        # Alone, it would fetch every element of every set.
+        listed = self._query([{"list": {"ruleset": {"family": "arp"}}}, wanted], terse=True)
         # nft 1.0.6 lists those of every table.
         counters = (item["counter"] for item in listed if "counter" in item)
         return {item["name"]: item["packets"] for item in counters if (item["family"], item["table"]) == table}
