@@ -1,7 +1,7 @@
 ---
 # These settings go over ../shared/molecule.yml. Under emulation each further step costs most of a minute.
 scenario:
-  test_sequence: [destroy, create, converge, verify, destroy]
+  test_sequence: [destroy, create, prepare, converge, verify, destroy]
 
 verifier:
   directory: tests

@@ -23,17 +23,9 @@ def test_fragmented_datagrams_return_whole_from_their_flows_backend(client, farm
         assert (large.echo, large.backend) == (LARGE, small.backend)
 
 
-@pytest.fixture(scope="module")
-def unmerged(lab):
-    """Without GRO, nothing moves the IP header of a large packet into its first buffer."""
-    cards = [card for leg in lab["lb1"].interfaces for card in leg.cables]
-    lab["lb1"].run("; ".join(f"ethtool --offload {card} gro off" for card in cards))
-    yield
-    lab["lb1"].run("; ".join(f"ethtool --offload {card} gro on" for card in cards))
-
-
 @each_of(CASES)
-def test_no_full_datagram_is_lost_on_cards_without_gro(client, unmerged, farm, family):
+def test_no_full_datagram_is_lost_on_cards_without_gro(client, farm, family):
+    """prepare.yml turns it off. Nothing then moves the IP header of a large packet into its first buffer."""
     with client.connect(farm.vips[family], farm.ports[0], "udp") as flow:
         assert {flow.ask("x" * 1320).echo for _ in range(20)} == {"x" * 1320}
 

@@ -29,6 +29,7 @@ class Link(NamedTuple):
     mtu: int
     kind: str | None
     parent: str | None
+    master: str | None = None
 
 
 def _ip(*arguments: str, check: bool = True) -> list[dict[str, Any]]:
@@ -46,6 +47,7 @@ def links() -> dict[str, Link]:
             mtu=link["mtu"],
             kind=link.get("linkinfo", {}).get("info_kind"),
             parent=link.get("link"),
+            master=link.get("master"),
         )
         for link in _ip("-details", "address", "show")
     }
