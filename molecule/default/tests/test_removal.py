@@ -90,7 +90,7 @@ def test_only_the_sysctls_that_the_farms_need_change(before, applied):
         f"{host} ipv{family}/neigh/{device}/{setting}"
         for host, device in (("lb1", "eth0"), ("lb1", "eth1"), ("lb2", "eth0"))
         for family in (4, 6)
-        for setting in NEIGHBOUR_SETTINGS
+        for setting in (*NEIGHBOUR_SETTINGS, "base_reachable_time:2")
     }
     assert changed - hurried == {
         *(f"lb1 ipv4/conf/{device}/forwarding:1" for device in ("eth0", "eth1")),

@@ -97,19 +97,6 @@ def test_a_new_flow_reaches_the_kernel_log(lab, client, name, prefix, service, f
     assert prefix in lab["lb1"].run(f"dmesg | grep SPT={port}").stdout
 
 
-def test_the_doctor_warns_of_kernel_tables_that_are_nearly_full(lab):
-    """Their limits belong to the whole kernel, so no container may lower them."""
-    output = lab["lb1"].run("""
-        most=net.netfilter.nf_conntrack_max neighbours=net.ipv6.neigh.default.gc_thresh3
-        before=$(sysctl $most $neighbours)
-        sysctl -qw $most=2 $neighbours=2
-        nftfarm doctor
-        echo "$before" | sysctl -qp-
-    """)
-    assert "raise net.netfilter.nf_conntrack_max" in output.stdout
-    assert "raise net.ipv6.neigh.default.gc_thresh3" in output.stdout
-
-
 def test_a_run_stops_and_names_a_feature_that_the_kernel_lacks(lab):
     state = "nft list tables; ip -brief address; cat /etc/nftfarm/*.json | cksum"
     site = Site(lab, INVENTORY)

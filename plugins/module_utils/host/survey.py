@@ -13,8 +13,8 @@ from typing import Any, TypedDict
 
 from ..nft.kernel import Kernel
 from . import features, network, store, sysctls, tunnels
-from .commands import SEARCH_PATH, run
 from .cards import without_gro
+from .commands import SEARCH_PATH, run
 from .declared import FAMILY_NAMES, Family, Member, Pool, Side, family_of, member_key, pool_id
 from .errors import HostError
 from .neighbours import who_answers
