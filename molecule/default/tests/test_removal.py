@@ -98,7 +98,11 @@ def test_only_the_sysctls_that_the_farms_need_change(before, applied):
         "lb2 ipv4/conf/eth0/forwarding:1",
         *(f"{host} ipv6/conf/all/forwarding:1" for host in ("lb1", "lb2")),
         *(f"{leg}/accept_ra:2" for leg in ("lb1 ipv6/conf/eth0", "lb1 ipv6/conf/eth1", "lb2 ipv6/conf/eth0")),
-        *(f"{host} ipv4/conf/all/{knob}" for host in ("near1", "near2") for knob in ("arp_ignore:1", "arp_announce:2")),
+        *(
+            f"{host} ipv4/conf/all/{knob}"
+            for host in ("near1", "near2", "far1")
+            for knob in ("arp_ignore:1", "arp_announce:2")
+        ),
         # near1 has two interfaces and a strict filter; near2 has its filter off, and it stays off.
         "near1 ipv4/conf/eth0/rp_filter:2",
     }
