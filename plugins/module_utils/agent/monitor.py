@@ -20,7 +20,7 @@ from .targets import Target, targets_of
 log = logging.getLogger("nftfarm")
 
 # With more targets than this, the default interval grows beyond a second.
-PROBES_A_SECOND = 2000
+PROBES_A_SECOND = 1000
 _RETRY_SECONDS = 0.25
 # Longer than the agent needs to put flushed tables back, during which no probe can follow a VIP's path.
 _PATH_PATIENCE_SECONDS = 2.0

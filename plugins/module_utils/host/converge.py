@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,7 +19,7 @@ from .policy import decide, verdict_on
 from .reconciler import Reconciliation, prepare
 
 _VIP_SECONDS = 5
-_FIRST_ROUND_SECONDS = 60
+_PATIENCE_SECONDS = 60
 
 
 @dataclass
@@ -129,9 +130,14 @@ def _await_verdicts(declared: Declared) -> list[str]:
     """The agent stores a verdict only once it is in the kernel."""
     pools = declared["pools"]
     slowest = max((check["timeout"] or 0 for pool in pools for check in pool["checks"]), default=0)
-    deadline = time.monotonic() + _FIRST_ROUND_SECONDS + 2 * slowest
-    while any(map((live := Live.read()).awaiting_verdict, pools)):
-        if time.monotonic() > deadline:
+    fewest, deadline = math.inf, 0.0
+    while True:
+        live = Live.read()
+        if not (awaited := sum(len(live.awaiting_verdict(pool)) for pool in pools)):
+            break
+        if awaited < fewest:
+            fewest, deadline = awaited, time.monotonic() + _PATIENCE_SECONDS + 2 * slowest
+        elif time.monotonic() > deadline:
             raise HostError(f"the agent has not finished its first checks; see journalctl -u {AGENT_UNIT}")
         time.sleep(0.05 + len(pools) / 5000)
     warnings = []

@@ -43,12 +43,14 @@ def pack(family: Family, spans: Sequence[Span]) -> AddressSet:
 def load_lists(kernel: Kernel, lists: Iterable[AddressSet], emptied: Container[SetName]) -> None:
     """Fill the new sets before a rule names them. Filled along with that rule, a long one looks empty for seconds.
 
-    A set is named after its content, so one that is there already needs no look.
+    A set is named after its content, and the kernel lets no one change it, so one that is there needs no look.
     """
     for addresses in lists:
         if (name := ("netdev", ACCESS_TABLE, addresses["name"])) in emptied:
             kind = "ipv4_addr" if addresses["family"] == "ip" else "ipv6_addr"
-            shape = "flags interval" if addresses["has_ranges"] else f"size {addresses['count']}"
+            shape = (
+                "flags constant,interval" if addresses["has_ranges"] else f"flags constant; size {addresses['count']}"
+            )
             elements = element_commands_as_text([command("add", name, list(elements_of(addresses)))])
             with kernel.sparing():
                 kernel.run_text(

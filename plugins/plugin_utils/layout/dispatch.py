@@ -12,6 +12,9 @@ from typing import NamedTuple
 from ...module_utils.host.declared import FAMILY_NAMES, Family, family_of
 from ..model import OTHER_PROTOCOLS, PortRange
 
+# Up to here, comparing with each service in turn is quicker than a lookup.
+MOST_DIRECT_MATCHES = 4
+
 
 class Service(NamedTuple):
     address: str
@@ -36,6 +39,10 @@ class Dispatch:
     single_ports: list[Service]
     ranges: list[RangeChain]
     other_protocols: list[Service]
+
+    @property
+    def is_short(self) -> bool:
+        return len(self.single_ports) <= MOST_DIRECT_MATCHES and not self.ranges and not self.other_protocols
 
 
 def identifier(address: str) -> str:

@@ -9,12 +9,9 @@ from typing import NamedTuple
 from ...module_utils.host.declared import FAMILY_NAMES, Family, RouteSets, family_of
 from ..model import OTHER_PROTOCOLS, PortRange, Topology
 from .detour import Detour
-from .dispatch import Dispatch, Service, device_identifier, dispatches
+from .dispatch import MOST_DIRECT_MATCHES, Dispatch, Service, device_identifier, dispatches
 from .links import Hairpin, Links
 from .pools import PoolLayout
-
-# Up to here, comparing with each service in turn is quicker than a lookup.
-MOST_DIRECT_MATCHES = 4
 
 
 class DirectReply(NamedTuple):
