@@ -6,7 +6,7 @@ import logging
 import socket
 import time
 
-from ..host import network, store
+from ..host import cards, network, store
 from ..host.commands import run
 from ..host.declared import Declared, declared_tables
 from ..host.installation import BOOT_UNITS
@@ -35,9 +35,14 @@ class HostWatch:
             return "the tables are gone"
         if self._drained():
             self._due = 0
+        if self._due != 0:
+            return None
+        loaded = store.LOADED.read() or {}
         # Rules hold a device by its index, which changes when it is made again.
-        if self._due == 0 and network.indexes(declared["devices"]) != store.read_loaded_devices():
+        if network.indexes(declared["devices"]) != loaded.get("devices", {}):
             return "an interface came or went"
+        if cards.gathering(declared, network.links()) != loaded.get("gathering", ""):
+            return "a card's GRO was switched"
         return None
 
     def reload(self, reason: str) -> None:

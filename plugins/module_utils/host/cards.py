@@ -8,12 +8,28 @@ import struct
 from array import array
 from collections.abc import Mapping
 
+from .declared import CARDS_TABLE, Declared
 from .network import Link
+
+GATHER_HEADER = "@nh,96,16 set @nh,96,16"
 
 _SIOCETHTOOL, _ETHTOOL_GGRO = 0x8946, 0x2B
 
 
-def without_gro(links: Mapping[str, Link]) -> set[str]:
+def gathering(declared: Declared, links: Mapping[str, Link]) -> str:
+    """Without GRO, a large packet's IP header may lie where ingress does not look for it. Any write moves it there.
+
+    GRO can be switched at any time, so these rules are the host's to add.
+    """
+    hooked = declared["devices"] if "table netdev " in declared["ruleset"] else []
+    chains = [
+        f'chain card{number} {{\n type filter hook ingress device "{device}" priority -50\n {GATHER_HEADER}\n}}\n'
+        for number, device in enumerate(sorted(_without_gro(links).intersection(hooked)) if hooked else ())
+    ]
+    return f"table netdev {CARDS_TABLE} {{\n{''.join(chains)}}}\n" if chains else ""
+
+
+def _without_gro(links: Mapping[str, Link]) -> set[str]:
     """The cards that have it off, and the bonds, bridges and VLANs that stand on them."""
     found = {name for name, link in links.items() if link.mac and not link.kind and not _has_gro(name)}
     while True:

@@ -9,9 +9,13 @@ Side = Literal["balancer", "backend"]
 
 FAMILY_NAMES: dict[Family, str] = {"ip": "IPv4", "ip6": "IPv6"}
 TABLE = "nftfarm"
-ACCESS_TABLE = "nftfarm_access"
+ACCESS_TABLE, CARDS_TABLE = "nftfarm_access", "nftfarm_cards"
 TABLES: dict[Side, tuple[tuple[str, str], ...]] = {
-    "balancer": (("netdev", ACCESS_TABLE), ("netdev", TABLE), ("inet", TABLE), ("ip", TABLE), ("ip6", TABLE)),
+    "balancer": (
+        ("netdev", CARDS_TABLE),
+        ("netdev", ACCESS_TABLE),
+        *((f, TABLE) for f in ("netdev", "inet", "ip", "ip6")),
+    ),
     "backend": tuple((family, "nftfarm_backend") for family in ("netdev", "inet", "ip")),
 }
 

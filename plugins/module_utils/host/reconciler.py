@@ -8,7 +8,7 @@ from itertools import groupby
 from ..nft.change import Change, plan_change
 from ..nft.kernel import Kernel
 from ..nft.sandbox import compile_ruleset
-from . import network, store, sysctls, tunnels
+from . import cards, network, store, sysctls, tunnels
 from .cutting import cut_flows
 from .declared import TABLES, Declared, Need, Pool, Side, nothing_declared, pool_id
 from .elements import UNMANAGED, ElementChange
@@ -57,6 +57,7 @@ class Reconciliation:
         self._pools: list[PoolChange] = []
         self._elements = ElementChange()
         self._indexes = network.indexes(declared["devices"])
+        self._gathering = cards.gathering(declared, self._links) if live else ""
         self._new_tunnels = [tunnel["device"] for tunnel in tunnels.unready(declared["tunnels"], self._links)]
         self.absent_devices = sorted(set(declared["devices"]).difference(self._indexes, self._new_tunnels))
         # One host can be a balancer and a backend, and has one set of devices and sysctls.
@@ -102,7 +103,7 @@ class Reconciliation:
         elif self._kernel:
             self._elements.commit(self._kernel, "netdev")
         if self._rules and self._side == "balancer":
-            store.LOADED.write({"devices": self._indexes})
+            store.LOADED.write({"devices": self._indexes, "gathering": self._gathering})
         # Noted before it is done, so that a crash in between leaves nothing that removal would miss.
         self._ledger["sysctls"] = self._changed_sysctls
         self._ledger["vips"][self._side] = self.vips.held
@@ -126,10 +127,11 @@ class Reconciliation:
         return bool((self._rules and self._rules.changed) or self._elements)
 
     def _plan_tables(self, kernel: Kernel, declared: Declared, live: Live) -> None:
+        ruleset = declared["ruleset"] + self._gathering
         if kernel.tables().isdisjoint(TABLES[self._side]) and not self.absent_devices and not self._new_tunnels:
-            self._rules = FirstLoad(declared["ruleset"])
+            self._rules = FirstLoad(ruleset)
         else:
-            desired = compile_ruleset(declared["ruleset"], skip_absent_devices=True)
+            desired = compile_ruleset(ruleset, skip_absent_devices=True)
             self._rules = plan_change(kernel, desired, owned=TABLES[self._side], unmanaged=UNMANAGED)
         earlier = {pool_id(pool): pool for pool in self._earlier}
         self._pools = [

@@ -85,6 +85,7 @@ class Ledger(TypedDict):
 
 
 _LEDGER = Document.lasting("ledger")
+# The devices' indexes, and the rules for their cards, when the balancer's rules were loaded.
 LOADED = Document(RUN_DIRECTORY / "devices.json")
 
 
@@ -107,12 +108,6 @@ def read_ledger() -> Ledger:
 def write_ledger(ledger: Ledger) -> None:
     ledger["vips"] = {side: held for side, held in ledger["vips"].items() if held}
     _LEDGER.write(ledger if any(ledger.values()) else None)
-
-
-def read_loaded_devices() -> dict[str, int]:
-    """The index that each device had when the balancer's rules were loaded."""
-    devices: dict[str, int] = (LOADED.read() or {}).get("devices", {})
-    return devices
 
 
 def serialise(content: Mapping[str, Any]) -> str:

@@ -13,7 +13,6 @@ from typing import Any, TypedDict
 
 from ..nft.kernel import Kernel
 from . import features, network, store, sysctls, tunnels
-from .cards import without_gro
 from .commands import SEARCH_PATH, run
 from .declared import FAMILY_NAMES, Family, Member, Pool, Side, family_of, member_key, pool_id
 from .errors import HostError
@@ -42,7 +41,6 @@ class Device(TypedDict):
     mtu: int
     is_bridge: bool
     has_vlans: bool
-    lacks_gro: bool
 
 
 class Login(TypedDict):
@@ -126,7 +124,6 @@ def _survey_network(found: Survey, side: Side, questions: Questions) -> None:
         if not route.gateway and not route.prefix.startswith("fe80:") and not route.prefix.endswith("/0"):
             on_link[route.device].add(route.prefix)
     original = sysctls.originals(ledger["sysctls"])
-    lacking_gro = without_gro(links)
     with_vlans = {link.parent for link in links.values() if link.kind == "vlan"}
     for name, link in links.items():
         if name.startswith(tunnels.PREFIX):
@@ -145,7 +142,6 @@ def _survey_network(found: Survey, side: Side, questions: Questions) -> None:
             mtu=link.mtu,
             is_bridge=link.kind == "bridge",
             has_vlans=name in with_vlans,
-            lacks_gro=name in lacking_gro,
         )
     tables = {family: RoutingTable(routes[family]) for family in routes}
     destinations = [

@@ -25,7 +25,6 @@ class Links:
         self.survey = survey
         self.devices = sorted(name for name, device in survey["devices"].items() if device["routed"])
         self.mtus = {name: survey["devices"][name]["mtu"] for name in self.devices}
-        self.without_gro = [name for name in self.devices if survey["devices"][name]["lacks_gro"]]
         self.own = {address for device in survey["devices"].values() for address in device["addresses"]}
         self.addresses_on = cache(self._addresses_on)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from ...module_utils.host import digests
+from ...module_utils.host import cards, digests
 
 COLLECTION = Path(__file__).resolve().parents[3]
 
@@ -20,6 +20,6 @@ def render(role: str, layout: object) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals["digests"] = digests
+    environment.globals.update(cards=cards, digests=digests)
     environment.filters["last_word"] = lambda address: hex(int(ip_address(address)) % 2**32)
     return environment.get_template(f"{role}.nft.j2").render(layout=layout)
