@@ -13,7 +13,8 @@ chain out {{ type filter hook egress device eth1 priority 0; meta mark != 0 add 
 """
 DELIVERED = """
 set marks { typeof meta mark . meta mark; flags dynamic; counter; }
-chain in { type filter hook input priority 100; iif eth0 meta mark != 0 add @marks { meta mark . meta mark }; }
+chain in { type filter hook input priority 100;
+  iif eth0 tcp dport != 22 ct state != invalid add @marks { meta mark . meta mark }; }
 """
 
 
