@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import re
 import socket
 from base64 import b64decode, b64encode
+from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Sequence
 from hashlib import sha256
 from typing import Any
 
+from ..nft.commands import element_commands_as_text
 from ..nft.kernel import Kernel
-from .declared import ACCESS_TABLE, AddressSet, Family
+from .declared import ACCESS_TABLE, AddressSet, Declared, Family
 from .elements import SetName, command
 
 Span = tuple[int, int]  # the first and the last address
@@ -44,18 +47,34 @@ def load_lists(kernel: Kernel, lists: Iterable[AddressSet], emptied: Container[S
     """
     for addresses in lists:
         if (name := ("netdev", ACCESS_TABLE, addresses["name"])) in emptied:
-            table = {"family": "netdev", "name": ACCESS_TABLE}
-            shape = {"flags": ["constant", "interval"]} if addresses["has_ranges"] else {"size": addresses["count"]}
             kind = "ipv4_addr" if addresses["family"] == "ip" else "ipv6_addr"
-            declaration = {"family": "netdev", "table": ACCESS_TABLE, "name": name[2], "type": kind}
+            shape = (
+                "flags constant,interval" if addresses["has_ranges"] else f"flags constant; size {addresses['count']}"
+            )
+            elements = element_commands_as_text([command("add", name, list(elements_of(addresses)))])
             with kernel.sparing():
-                kernel.run(
-                    [
-                        {"add": {"table": table}},
-                        {"add": {"set": {**declaration, "flags": ["constant"], **shape}}},
-                        command("add", name, list(elements_of(addresses))),
-                    ]
+                kernel.run_text(
+                    f"add table netdev {ACCESS_TABLE}\nadd set {' '.join(name)} {{ type {kind}; {shape}; }}\n{elements}"
                 )
+
+
+def holds(addresses: AddressSet, address: str) -> bool:
+    content, width = b64decode(addresses["packed"]), _WIDTHS[addresses["family"]]
+    wanted = socket.inet_pton(_SOCKET_FAMILIES[addresses["family"]], address)
+    starts = range(0, len(content), width)
+    below = bisect_left(starts, wanted, key=lambda start: content[start : start + width])
+    is_inside_a_range = addresses["has_ranges"] and below % 2 == 1
+    return is_inside_a_range or content[below * width : (below + 1) * width] == wanted
+
+
+def keeps_out(declared: Declared, scope: str, client: str) -> bool:
+    """Whether the lists of a pool, or with a family as `scope` those of the whole balancer, drop this client."""
+    rule = rf"(?:saddr (!= )?@(\S+)|meta protocol \S+) goto denied/{re.escape(scope)}(?:/drop)?$"
+    if not (found := re.search(rule, declared["ruleset"], re.MULTILINE)):
+        return False
+    listed_pass, name = found.groups()
+    addresses = next((addresses for addresses in declared["lists"] if addresses["name"] == name), None)
+    return not addresses or holds(addresses, client) != bool(listed_pass)
 
 
 def elements_of(addresses: AddressSet) -> Iterator[Any]:
