@@ -169,3 +169,22 @@ def test_the_diff_shows_only_what_differs(host):
     assert [line.split()[:2] for line in before.splitlines() if line not in after] == [["size", "4"], ["8", "counter"]]
     assert [line.split()[:2] for line in after.splitlines() if line not in before] == [["size", "5"], ["9", "counter"]]
     assert "7 counter" not in before + after
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "edit"),
+    [
+        ("timeout", "protocol tcp; l3proto ip; policy = { established : 7 };", (": 7", ": 9")),
+        ("helper", 'type "ftp" protocol tcp; l3proto ip;', ("l3proto ip", "l3proto inet")),
+        ("expectation", "protocol tcp; dport 7; timeout 1m; size 1; l3proto ip;", ("dport 7", "dport 9")),
+    ],
+    ids=["timeout", "helper", "expectation"],
+)
+def test_a_conntrack_object_can_be_changed_and_taken_away(host, kind, body, edit):
+    use = f'ct {kind} x {{ {body} }}\nchain c {{ tcp dport 21 ct {kind} set "x"; }}'
+    text = RULESET.replace("counter total { }", "counter total { }\n" + use)
+    host.apply(text)
+    host.apply(text.replace(body, body.replace(*edit)))
+    assert edit[1] in host.listing()
+    host.apply(RULESET)
+    assert f"ct {kind}" not in host.listing()

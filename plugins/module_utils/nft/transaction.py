@@ -11,13 +11,17 @@ from .kernel import Json, Kernel, NftError, TableId
 from .model import CONTENT_KINDS, Item, Key
 from .rehearsal import Proofs, Rehearsal
 
+# libnftables 1.0.6 aborts the process when JSON deletes one of these.
+_DELETED_IN_TEXT = ("ct timeout", "ct expectation")
+
 
 @dataclass(frozen=True)
 class Transaction:
     """Steps in proved wordings.
 
     ``main`` is what changes the fate of packets, atomically. It is JSON unless it holds something that JSON cannot
-    express and that cannot go ``ahead`` in nft syntax without being felt. ``after`` wakes dormant tables.
+    express and that cannot go ``ahead`` in nft syntax without being felt. ``after`` deletes the unused objects that
+    JSON cannot, and wakes dormant tables.
     """
 
     ahead: list[Step]
@@ -74,11 +78,14 @@ def prepare(steps: list[Step], rehearsal: Rehearsal, *, one_batch: bool = False)
         return Transaction(sleep, _reworded(steps, rehearsal.in_one_batch(sent)), False, wake)
     in_json = rehearsal.in_json(sent)
     inert = _inert([item for item in sent if item not in in_json], steps)
-    if inert is None:
+    late = [step for step in steps if step.verb == "delete" and step.item.kind in _DELETED_IN_TEXT]
+    places = {(step.item.table, step.item.key) for step in late}
+    if inert is None or any((item.table, item.key) in places for item in sent):
         return Transaction(sleep, _reworded(steps, rehearsal.in_text(sent)), False, wake)
     ahead = [step for step in steps if step.item in inert]
-    main = [step for step in steps if step.item not in inert]
-    return Transaction(sleep + _reworded(ahead, rehearsal.in_text(_sent(ahead))), _reworded(main, in_json), True, wake)
+    main = [step for step in steps if step.item not in inert and step not in late]
+    ahead = sleep + _reworded(ahead, rehearsal.in_text(_sent(ahead)))
+    return Transaction(ahead, _reworded(main, in_json), True, late + wake)
 
 
 def _sent(steps: list[Step]) -> list[Item]:
