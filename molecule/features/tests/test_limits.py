@@ -6,6 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 from featured import (
+    FARMS,
     ask,
     each,
     farms,
@@ -19,6 +20,7 @@ from featured import (
     source,
     watching,
 )
+from frames import tapped
 
 from lab.process import wait_for
 
@@ -175,6 +177,16 @@ def test_a_syn_flood_ends_at_the_proxy(lab, outside):
 def test_a_write_after_the_idle_timeout_works_or_is_reset_at_once(lab, outside):
     outcomes = {}
     with ExitStack() as stack:
+        # On these the backend writes first, by sending its last answer again.
+        taps = [stack.enter_context(tapped(lab[name])) for name in ("web1", "web2")]
+        for family in (4, 6):
+            hold(stack, outside, source(family, 26), FARMS["marked_dnat"])[0].ask("specimen")
+        writes = [(tap, frame) for tap in taps for frame in tap.frames(outgoing=True) if b"specimen" in frame]
+
+        def open_on_backends():
+            command = f"ss -Htn state established dst {source(4, 26)} or dst [{source(6, 26)}]"
+            return sum(len(lab[name].run(command).stdout.splitlines()) for name in ("web1", "web2"))
+
         flows = {
             (farm.name, family): hold(stack, outside, source(family, 27), farm)[0]
             for farm, family in services("marked", "proxied")
@@ -186,6 +198,10 @@ def test_a_write_after_the_idle_timeout_works_or_is_reset_at_once(lab, outside):
         assert tracked().count("ESTABLISHED") == 12
         time.sleep(2)
         wait_for(lambda: "ESTABLISHED" not in tracked(), "conntrack to forget them", timeout=10)
+        assert open_on_backends() == 2
+        for tap, frame in writes:
+            tap.send(frame)
+        wait_for(lambda: not open_on_backends(), "the backends to be reset", timeout=10)
         for case, flow in flows.items():
             try:
                 outcomes[case] = flow.ask().echo
