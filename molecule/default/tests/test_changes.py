@@ -131,9 +131,13 @@ def test_capturing_ssh_is_refused_even_where_the_inventory_hides_the_login_addre
     inventory, before = stage.inventory.copy(), stage.snapshots("lb1", "lb2")
     inventory.host("lb2").update(ansible_host="alias", ansible_ssh_common_args="-oHostName=fd00::3")
     inventory.group_vars["all"]["lb_farm_greedy"] = farm(3, "snat", "near", ports="1-1024", balancers="second")
+    # Another fault that only the survey shows: it would cut the balancer off from these backends.
+    inventory.group_vars["all"]["lb_farm_own"] = farm(3, "dsr", "near", ports=8089, balancers="second", check="none")
     run = stage.run(inventory=inventory, check=False)
     assert run.returncode
     assert "lb_farm_greedy.ports: 1-1024 on fd00::3 would capture the SSH connection to lb2" in run.prose
+    for address in vips(3):
+        assert f"lb_farm_own.vips: lb2 reaches the backends from {address}" in run.prose
     assert stage.snapshots("lb1", "lb2") ^ before == set()
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from ...module_utils.host.survey import Survey
 from ..inventory.faults import Faults
 from ..inventory.soundness import check_own_backend, check_ssh
+from ..layout.links import Links
 from ..model import FARM_PREFIX, Endpoint, Farm, Host, Plan, State, Topology
 from .features import check_features, features_of
 from .holders import Holders
@@ -30,7 +31,7 @@ def check_balancers(plan: Plan, surveys: Mapping[str, Survey], faults: Faults) -
             _check_login(farm, name, survey, own, faults)
             _check_paths(farm, name, survey, own, faults)
             _check_vips_are_free(farm, holders, faults)
-            _check_probes(farm, plan.hosts[name], own, faults)
+            _check_own_vips(farm, plan.hosts[name], survey, own, faults)
             if farms_in(survey).get(farm.name, {"placing": placing(farm)})["placing"] != placing(farm):
                 faults.warn(
                     farm.variable,
@@ -105,19 +106,26 @@ def _check_paths(farm: Farm, balancer: str, survey: Survey, own: set[str], fault
                 )
 
 
-def _check_probes(farm: Farm, balancer: Host, own: set[str], faults: Faults) -> None:
-    if (
-        not balancer.agent
-        or not farm.topology.keeps_the_vip
-        or not any(check["type"] != "external" for check in farm.checks)
-    ):
+def _check_own_vips(farm: Farm, balancer: Host, survey: Survey, own: set[str], faults: Faults) -> None:
+    """A backend that holds an address of the balancer takes whatever comes from that address for its own."""
+    if not farm.topology.keeps_the_vip or not (vips := sorted(own.intersection(farm.vips))):
         return
-    for vip in own.intersection(farm.vips):
-        faults.add(
-            f"{farm.variable}.vips",
-            f"{vip} is the own address of {balancer.name}, so backends that hold it cannot answer its checks; "
-            "use a free address, or check: none",
-        )
+    addresses = (backend.addresses[family] for family in farm.families for backend in farm.members_of(family))
+    sources = set(map(Links(survey).source_for, filter(survey["hops"].get, addresses)))
+    is_probed = balancer.agent and any(check["type"] != "external" for check in farm.checks)
+    for vip in vips:
+        if vip in sources:
+            faults.add(
+                f"{farm.variable}.vips",
+                f"{balancer.name} reaches the backends from {vip}, so those that hold it could not answer "
+                f"{balancer.name} at all; use a free address, or l3dr",
+            )
+        elif is_probed:
+            faults.add(
+                f"{farm.variable}.vips",
+                f"{vip} is the own address of {balancer.name}, so backends that hold it cannot answer its checks; "
+                "use a free address, or check: none",
+            )
 
 
 def _check_vips_are_free(farm: Farm, holders: Holders, faults: Faults) -> None:
