@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from ..host import network, store, sysctls
-from ..host.declared import FAMILY_NAMES, Declared
+from ..host.declared import FAMILY_NAMES, Declared, Family, Pool
 from ..host.firewalls import obstacles
 from ..host.installation import AGENT_UNIT
 from ..host.live import Live
@@ -26,8 +26,10 @@ _AGENT_SECONDS = 8
 
 def diagnose(balancer: Balancer) -> list[str]:
     declared = balancer.declared
+    tables = {family: RoutingTable(network.routes(family)) for family in FAMILY_NAMES}
     problems = [f"the agent is stopped; systemctl start {AGENT_UNIT}"] if balancer.agent_state == "stopped" else []
-    problems += [*_drift(balancer), *_interfaces(declared), *_routes(declared), *_pools(balancer), *_room(declared)]
+    problems += [*_drift(balancer), *_interfaces(declared), *_routes(declared, tables), *_pools(balancer)]
+    problems += lack_of_room(declared["pools"], sysctls.read, tables)
     problems += obstacles(balancer.kernel, declared)
     return problems + dead_services(declared["pools"])[1]
 
@@ -86,8 +88,7 @@ def _interfaces(declared: Declared) -> Iterator[str]:
             yield f"the interface {name} is new, and lacks the farms' rules; {_RERUN}"
 
 
-def _routes(declared: Declared) -> Iterator[str]:
-    tables = {family: RoutingTable(network.routes(family)) for family in FAMILY_NAMES}
+def _routes(declared: Declared, tables: Mapping[Family, RoutingTable]) -> Iterator[str]:
     for pool in declared["pools"]:
         for member in pool["members"] if pool["topology"] != "local" else ():
             route, subject = tables[pool["family"]].lookup(member["address"]), f"farm {pool['farm']}: {member['name']}"
@@ -107,14 +108,13 @@ def _pools(balancer: Balancer) -> Iterator[str]:
                 yield f"farm {farm['name']}: no {family} backend serves; see nftfarm status {farm['name']}"
 
 
-def _room(declared: Declared) -> Iterator[str]:
-    used, most = (sysctls.read(f"netfilter/nf_conntrack_{name}") or 0 for name in ("count", "max"))
-    if used > _NEARLY_FULL * most and any(pool["table"] == "inet" for pool in declared["pools"]):
+def lack_of_room(pools: Sequence[Pool], read: sysctls.Reader, tables: Mapping[Family, RoutingTable]) -> Iterator[str]:
+    used, most = (read(f"netfilter/nf_conntrack_{name}") or 0 for name in ("count", "max"))
+    if most and used > _NEARLY_FULL * most and any(pool["table"] == "inet" for pool in pools):
         yield f"conntrack holds {used} of {most} connections; raise net.netfilter.nf_conntrack_max"
-    for family in FAMILY_NAMES:
+    for family, table in tables.items():
         directory = FAMILY_NAMES[family].lower()
-        backends = {member["address"] for p in declared["pools"] if p["family"] == family for member in p["members"]}
-        table = RoutingTable(network.routes(family))
+        backends = {member["address"] for pool in pools if pool["family"] == family for member in pool["members"]}
         near = sum(1 for address in backends if (route := table.lookup(address)) and not route.gateway)
-        if (most := sysctls.read(f"{directory}/neigh/default/gc_thresh3") or 0) and near > _NEARLY_FULL * most:
+        if (most := read(f"{directory}/neigh/default/gc_thresh3") or 0) and near > _NEARLY_FULL * most:
             yield f"{near} backends nearly fill the neighbour table; raise net.{directory}.neigh.default.gc_thresh3"

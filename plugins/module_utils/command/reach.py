@@ -55,16 +55,18 @@ def _targets(offer: Offer, vip: str) -> Iterator[Target]:
 
     tried = False
     for protocol in _ANSWERING.keys() & offer["protocols"]:
-        asked = set()
+        asked, plain = set(), set(singles)
         for check in offer["checks"]:
             port = check["port"] or next(iter(singles), 0)
             is_served = any(first <= port <= last for first, last in offer["ports"]) and not check["address"]
             if check["type"] in _ANSWERING[protocol] and is_served:
                 asked.add(port)
                 yield target(check["type"], port, check["options"], check["timeout"])
-        for port in sorted(set(singles) - asked):
+            elif check["type"] == protocol and is_served:
+                plain.add(port)
+        for port in sorted(plain - asked):
             yield target(protocol, port, {"send": None, "expect": None})
-        tried |= bool(asked or singles)
+        tried |= bool(asked or plain)
     if not tried:
         # Of a range, no one port need be open.
         yield target("icmp", 0, {})
