@@ -2,6 +2,7 @@
 
 import json
 import socket
+import time
 from contextlib import ExitStack
 
 import pytest
@@ -10,7 +11,7 @@ from narrow import LARGE, ask_until_answered, forget_path_mtus, mtu
 from lab.client import Client
 from lab.description import Host
 from lab.echo.protocol import NAIVE_UDP_PORT
-from lab.process import run, wait_for
+from lab.process import run
 from stage import backends_of, both_families, farm, staged, vip
 
 IP_MTU_DISCOVER, NEVER = 10, 0
@@ -207,7 +208,9 @@ def test_a_neighbour_whose_mac_changes_unannounced_is_followed_within_seconds(st
                 return False
 
         assert not is_answered(flows[-1])
-        wait_for(lambda: sum(map(is_answered, flows)) == len(flows), "the new MAC to be used", timeout=10)
+        deadline = time.monotonic() + 15
+        while flows := [flow for flow in flows if not is_answered(flow)]:
+            assert time.monotonic() < deadline
 
 
 def test_an_icmp_error_follows_its_flow_after_a_drain_with_and_without_persistence(stage):

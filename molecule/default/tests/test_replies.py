@@ -25,7 +25,7 @@ HOSTS = {
 ONE_ARMED = {"dnat": 110, "stateless_nat": 111}
 THROUGH_BALANCER = {"dsr": 120, "l3dr": 121}
 TRANSLATING = {"snat": 130, "dnat": 131, "stateless_nat": 132}
-STATELESS = 133
+STATELESS, WIDE = 133, 134
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,7 @@ def stage():
         farms = {
             "wildcard": farm(100, "dsr", "near", ports=NAIVE_UDP_PORT, protocols="udp", **first),
             "plain": farm(STATELESS, "stateless_nat", "back", ports=443, protocols=both, **first),
+            "wide": farm(WIDE, "stateless_nat", "back", ports="30000-65535", protocols=both, **first),
         }
         for index, (name, number) in enumerate(ONE_ARMED.items()):
             farms[f"armed_{name}"] = farm(number, name, "arm", backend_port=8080 + index, protocols=both, **second)
@@ -55,6 +56,17 @@ def test_a_udp_server_on_the_wildcard_address_answers_from_the_vip_and_from_its_
     ports = stage.new_ports(3)
     for address in (vip(100, family), stage["near2"].address(family), vip(100, family)):
         assert backends_of(stage.client.ask_from(ports, address, NAIVE_UDP_PORT, "udp")) == {"near2"}
+
+
+@both_families
+@pytest.mark.parametrize("protocol", ["tcp", "udp"])
+def test_a_backends_own_connection_is_not_taken_for_a_reply_of_its_wide_range(stage, protocol, family):
+    backend = Client(stage["back1"])
+    assert backend.ask(stage["near2"].address(family), 80, protocol).client == stage["back1"].address(family)
+    assert backend.ask(vip(100, family), NAIVE_UDP_PORT, "udp").backend == "near2"
+    assert stage.client.ask(vip(WIDE, family), 30000, protocol).backend == "back1"
+    with pytest.raises(ConnectionRefusedError):
+        stage.client.ask(vip(WIDE, family), 40000, protocol)
 
 
 @pytest.mark.parametrize("topology", TRANSLATING)

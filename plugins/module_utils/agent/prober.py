@@ -64,7 +64,7 @@ class Prober:
             return failure
         reason = (
             f"{target}: answers on its own address but not as the VIP {target.vip}; "
-            "the VIP or the rewrite rule is missing there, or the network strips DSCP"
+            "the VIP, tunnel or rewrite rule is missing there, or the network drops tunnels or strips DSCP"
         )
         return Failure(reason, answered=False, is_silence=failure.is_silence, is_path=True)
 

@@ -117,6 +117,12 @@ class PoolLayout:
         tunnels = [target.tunnel["mtu"] for target in self.targets if target.tunnel]
         return self._links.narrowest(tunnels or (devices[name]["mtu"] for name in self.devices))
 
+    @cached_property
+    def serves_source_ports(self) -> bool:
+        """Whether its replies can come from the ports that Linux picks for a backend's own connections."""
+        wide = (ports for ports in self.farm.ports if not ports.is_single)
+        return self.farm.topology is Topology.STATELESS_NAT and any(p.first <= 60999 and p.last >= 32768 for p in wide)
+
     @property
     def pins_flows(self) -> bool:
         return self.table == "netdev" and self.mode != "plain"

@@ -117,7 +117,7 @@ class StatelessLayout:
             for ports in ([PortRange(port, port)] if port else pool.farm.ports)
         ]
         is_few = len(found) <= MOST_DIRECT_MATCHES and all(reply.protocol != OTHER_PROTOCOLS for reply in found)
-        return found if is_few else []
+        return found if is_few and not any(reply.pool.serves_source_ports for reply in found) else []
 
     def _route_sets(self) -> dict[Family, list[RouteSets]]:
         families = {
@@ -145,6 +145,11 @@ class StatelessLayout:
 def _direct_matches(pools: Sequence[PoolLayout]) -> list[tuple[PoolLayout, Service]]:
     found = [(pool, item) for pool in pools for item in pool.services()]
     needs_its_chain = any(
-        pool.mode == "sticky" or pool.metered or pool.mtu or item.protocol == OTHER_PROTOCOLS for pool, item in found
+        pool.mode == "sticky"
+        or pool.metered
+        or pool.mtu
+        or pool.serves_source_ports
+        or item.protocol == OTHER_PROTOCOLS
+        for pool, item in found
     )
     return [] if needs_its_chain or len(found) > MOST_DIRECT_MATCHES else found
