@@ -95,3 +95,10 @@ def test_a_dynamic_map_that_shrinks_keeps_what_fits():
 def test_a_dynamic_map_with_nothing_declared_is_not_listed():
     assert not needs_elements(table(flags="dynamic"), table([], {}, flags="dynamic"), "s")
     assert needs_elements(table(flags="dynamic"), table([], {1: 1}, flags="dynamic"), "s")
+
+
+def test_an_element_that_a_rule_renewed_beyond_its_timeout_moves_with_its_time_left():
+    live = table(elements={}, flags="dynamic,timeout")
+    live.elements["s"] = [element(TABLE, "s", [{"elem": {"val": 1, "timeout": 60, "expires": 882}}, 2])]
+    [moved] = [step for step in compare(live, table(elements={}, flags="dynamic,timeout", size=200)) if step.learnt]
+    assert moved.item.json == [{"elem": {"val": 1, "timeout": 882, "expires": 882}}, 2]

@@ -162,10 +162,13 @@ def _elements(declared: Item, live: list[Item], desired: list[Item], gone: set[K
 
 
 def _with_time_left(element: Item) -> Item:
-    """Make the time left an element's own timeout, as the kernel refuses more than the new set's default."""
+    """Make the time left an element's own timeout, as the kernel refuses more than the new set's default.
+
+    A rule can renew an element for longer than the timeout that it was added with, so that may be too short as well.
+    """
     value = deepcopy(element.json)
     if "expires" in (options := syntax.element_options(value)):
-        options.setdefault("timeout", max(options["expires"], 1))
+        options["timeout"] = max(options.get("timeout", 1), options["expires"])
     return replace(element, json=value, text=syntax.element_text(value))
 
 
