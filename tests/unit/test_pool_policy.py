@@ -82,3 +82,12 @@ def test_connections_are_cut_only_where_that_was_asked_for(declared):
 def test_without_a_verdict_a_newcomer_waits_and_an_owner_goes_on():
     assert decide(pool(checks=CHECKS), Live(), KEYS[:1]).weights == {KEYS[0]: 1}
     assert decide(pool(checks=CHECKS), Live(), ()).postponed
+
+
+def test_an_operators_order_stays_with_a_server_whose_host_is_renamed():
+    live = Live({"web": {"web1": {"state": {"value": "disabled", "inventory": "enabled"}}}})
+    renamed = pool(members=[member(1, name="shop1"), member(2)])
+    live.follow_renamed_backends([pool()], [renamed])
+    live.drop_lapsed_overrides([renamed])
+    assert list(decide(renamed, live, ()).weights) == [KEYS[1]]
+    assert list(live.overrides["web"]) == ["shop1"]

@@ -69,6 +69,7 @@ class Run:
         if wanted["ruleset"] and not kernel and not self.check:
             raise HostError("the Python binding of nftables is missing; install the package python3-nftables")
         live = Live.read()
+        live.follow_renamed_backends(previous["pools"], wanted["pools"])
         if self.check:
             _assume_newcomers_pass(wanted, live)
         else:

@@ -75,6 +75,19 @@ class Live:
                 changed[setting] = in_force[setting]["value"]
         return changed
 
+    def follow_renamed_backends(self, earlier: Iterable[Pool], pools: Iterable[Pool]) -> None:
+        """A server that an operator took out must not come back because its host got another name."""
+        orders = {
+            (pool["farm"], member_key(member)): stored
+            for pool in earlier
+            for member in pool["members"]
+            if (stored := self.overrides.get(pool["farm"], {}).get(member["name"]))
+        }
+        for pool in pools:
+            for member in pool["members"] if pool["farm"] in self.overrides else ():
+                if stored := orders.get((pool["farm"], member_key(member))):
+                    self.overrides[pool["farm"]].setdefault(member["name"], stored)
+
     def drop_lapsed_overrides(self, pools: Iterable[Pool]) -> None:
         kept: dict[str, dict[str, Overrides]] = {}
         for pool in pools:
