@@ -135,6 +135,7 @@ def test_persistence_outlives_a_run_that_changes_the_pool(farms):
     before = places(farms, "sticky") | places(farms, "prefix")
     flows = [farms.open(service, client=client) for service, client in before]
     farms.stage.inventory.host("web1")["lb_weight"] = 9  # which takes a larger table
+    farms.stage.inventory.host("lb1")["lb_max_pins"] = 50000  # which makes the maps of pins and clients anew
     farms.stage.run()
 
     assert broken(flows) == []

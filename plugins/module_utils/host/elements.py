@@ -11,7 +11,8 @@ from .pool_maps import FAST, wrap
 from .pools import PoolChange
 
 # The sets whose elements are the reconciler's or the packets', and are left alone when rules are compared.
-UNMANAGED = ("pool/*", "route/*", "pins/*", "clients/*", "meter/*", "list/*", "limit/*", "seen/*")
+# Pins and clients are not among them, so that they move over when their maps get another size.
+UNMANAGED = ("pool/*", "route/*", "meter/*", "list/*", "limit/*", "seen/*")
 
 SetName = tuple[str, str, str]
 
