@@ -51,6 +51,7 @@ class Reconciliation:
         self._kernel = kernel
         self._earlier = earlier
         self._lists = declared["lists"]
+        self._routes = declared["routes"]
         self._ledger = store.read_ledger()
         self._links = network.links()
         self._rules: Change | FirstLoad | None = None
@@ -111,6 +112,11 @@ class Reconciliation:
         for name, value in self._set.items():
             sysctls.write(name, value)
         network.add_addresses(self.vips.add)
+        if self._kernel and self._routes and (self.vips.add or self.vips.delete):
+            # Each VIP is a local route, so the mirror that was planned before is out of date.
+            routes = ElementChange()
+            plan_routes(routes, self._kernel, self._routes, ())
+            routes.commit(self._kernel, "netdev")
         for device, added in groupby(self.vips.add, key=lambda item: item[1]):
             if self._links[device].running:
                 announce(self._links[device], [address for address, _ in added])
