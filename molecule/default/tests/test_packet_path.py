@@ -1,7 +1,7 @@
 """What a real network does besides carrying plain packets from far away."""
 
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 from frames import out_of_window, source, tapped
@@ -75,16 +75,23 @@ def test_a_segment_outside_the_window_neither_ends_the_stream_nor_shows_the_back
         assert backend.address(family) not in map(source, heard.frames(outgoing=False))
 
 
+def ask_until_heard(flow):
+    """The kernel sends a peer only one ICMP error a second."""
+    for _ in range(30):
+        with suppress(TimeoutError):
+            flow.ask()
+
+
 @both_families
 @pytest.mark.parametrize("name", [name for name, farm in FARMS.items() if "other" not in farm.protocols])
 def test_a_datagram_for_a_port_that_no_farm_serves_is_refused_and_goes_no_further(lab, client, name, family):
     holder = lab[FARMS[name].holder]
     with tapped(holder) as tap, client.connect(FARMS[name].vips[family], 7777, "udp") as flow:
-        flow.socket.settimeout(10)
+        flow.socket.settimeout(0.3)
         with holder.namespace.socket(flow.socket.family, socket.SOCK_DGRAM) as daemon:
             daemon.bind(("", 7777))
             with pytest.raises(ConnectionRefusedError):
-                ask_until_answered(flow, "unserved")
+                ask_until_heard(flow)
             with pytest.raises(BlockingIOError):
                 daemon.recv(1, socket.MSG_DONTWAIT)
         assert lab["client"].address(family) not in map(source, tap.frames(outgoing=True))

@@ -13,6 +13,9 @@ from difflib import SequenceMatcher
 from . import syntax
 from .model import SET_KINDS, Item, Key, Table
 
+# Moving an element takes about 5 kB of memory, and a flood can fill a set with millions.
+_MOST_MOVED = 100_000
+
 
 @dataclass(frozen=True, eq=False)
 class Step:
@@ -145,7 +148,8 @@ def _elements(declared: Item, live: list[Item], desired: list[Item], gone: set[K
     if declared.key in gone:
         learnt = [item for key, item in present.items() if key not in wanted and _can_stay(item, declared, gone)]
         room = declared.json.get("size", len(desired) + len(learnt)) - len(desired)
-        moved = [Step("add", _with_time_left(item), learnt=True) for item in learnt[: max(room, 0)]]
+        learnt.sort(key=lambda item: -syntax.element_options(item.json).get("expires", 0))
+        moved = [Step("add", _with_time_left(item), learnt=True) for item in learnt[: max(min(room, _MOST_MOVED), 0)]]
         return [Step("add", item) for item in desired] + moved
     stale = {key for key, item in present.items() if _is_stale(item, wanted.get(key), declared, gone)}
     missing = [item for key, item in wanted.items() if key in stale or key not in present]
