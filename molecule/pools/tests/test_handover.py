@@ -18,6 +18,9 @@ PINS = 512
 def applied():
     with farms_of(brief={"idle_timeout": IDLE}, lasting={}) as farms:
         farms.stage.inventory.host("lb1")["lb_max_pins"] = PINS
+        # With conntrack the timeout would also end connections that a slow test leaves idle.
+        for topology in ("snat", "dnat"):
+            del farms.stage.inventory.farms[f"brief_{topology}"]["idle_timeout"]
         farms.stage.run()
         yield farms
 
