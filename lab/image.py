@@ -19,6 +19,9 @@ _TOOLS = ["ethtool", "procps", "tcpdump"]
 # Ansible's apt module installs its own library first.
 _INSTALLABLE = [*_PRODUCT, "python3-apt"]
 
+_UNREAD = ("doc", "info", "locale", "man")
+_HASTE = ["--dpkgopt=force-unsafe-io", *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in _UNREAD)]
+
 # Hooks are shell commands that get the root as $1.
 _LOCAL_REPOSITORY = [
     'mkdir -p "$1/srv/packages/partial"',
@@ -57,7 +60,7 @@ def root_for(system: System, release: str, extra: Sequence[str] = ()) -> Path:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not root.exists():
             print(f"Building a Debian {release} root in {root} (once, about a minute)", file=sys.stderr)
-            _build([*recipe, release], root, packed=vm)
+            _build([*_HASTE, *recipe, release], root, packed=vm)
     return root
 
 

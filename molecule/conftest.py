@@ -50,3 +50,21 @@ def site(lab):
     yield site
     if site.diverged:
         site.run()
+
+
+def _modules_on_the_lab(items):
+    return {item.module for item in items if "lab" in item.fixturenames}
+
+
+def pytest_collection_modifyitems(items):
+    """Modules that build labs of their own go last."""
+    first = _modules_on_the_lab(items)
+    items.sort(key=lambda item: item.module not in first)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _switch_off_the_unused_lab(request):
+    """Under ./test it is about to be destroyed, and its checks would cost a fifth of a core until then."""
+    if "NFTFARM_LAB" in os.environ and request.module not in _modules_on_the_lab(request.session.items):
+        for node in Lab.attach(os.environ["LAB_NAME"]).nodes.values():
+            node.kill()

@@ -97,6 +97,7 @@ def test_with_no_room_for_pins_new_connections_are_hashed_and_counted(farms):
     assert broken(old) == []  # which pins them
     assert listed(farms, "counter netdev nftfarm pins/ip/tcp/overflow")["counter"]["packets"] == 0
 
+    farms.reached(services, PINS)  # a third of these fall in moved buckets, and their pins linger
     new = farms.hold(services, PINS // 2)
 
     assert {held.backend for held in new} == set(WEB) - {"web2"}
