@@ -105,7 +105,8 @@ def test_stateless_farms_add_nothing_to_conntrack(lab, client):
                 with client.connect(address, farm.ports[0], "udp", source_port=ports[0]) as flow:
                     ask_until_answered(flow, LARGE)
         table = "".join(lab[name].run("conntrack -L -f ipv4; conntrack -L -f ipv6").stdout for name in ("lb1", "lb2"))
-        return {port for port in ports if f"port={port} " in table}
+        vips = [address for farm in farms for address in farm.vips.values()]
+        return {port for port in ports for address in vips if f"dst={address} sport={port} " in table}
 
     assert tracked([f for f in FARMS.values() if f.topology not in ("snat", "dnat")], range(20500, 20550)) == set()
     assert tracked([FARMS["dnat"]], [20550]) == {20550}

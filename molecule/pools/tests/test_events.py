@@ -151,9 +151,8 @@ def test_a_dry_run_names_the_share_that_moves_when_the_pool_outgrows_its_table_a
     source = flows[0].source
 
     def buckets():
-        return re.search(
-            r"bucket \d+ of (\d+)", str(farms.explain(farms.of(services[0].kind, ["dsr"])[0], source)["reasons"])
-        )[1]
+        reasons = farms.explain(farms.of(services[0].kind, ["dsr"])[0], source)["reasons"]
+        return re.search(r"bucket \d+ of (\d+)", str(reasons))[1]
 
     assert broken(flows[::2]) == []  # which pins them
     farms.join("web4", lb_weight=6)
