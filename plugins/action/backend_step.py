@@ -85,6 +85,7 @@ class ActionModule(StepAction):
         if survey["devices"]:
             check_backend(plan, self.host, survey, self.journal.surveys("balancer"), faults)
         faults.refuse_if_any()
+        self.warn(faults.warnings)
         return survey
 
     def _leftovers(self) -> list[Duty]:

@@ -14,28 +14,38 @@ from ..plugin_utils.run.memo import remember_set_up
 
 class ActionModule(StepAction):
     def steps(self) -> dict[str, Any]:
-        return {"survey": self._survey, "apply": self._apply, "forget": self._forget}
+        return {"survey": self._survey, "introduce": self._introduce, "apply": self._apply, "forget": self._forget}
 
-    def _survey(self) -> Result:
+    def _survey(self, *, identify: bool = False) -> Result:
         plan = self.journal.plan
         if self.host not in plan.balancers:
             raise RefusedError([f"{self.host}: the role balancer is for hosts of the group {BALANCERS}; add it there"])
-        survey = self.survey_host("balancer", balancer_questions(plan, self.host))
+        survey = self.survey_host("balancer", balancer_questions(plan, self.host, identify=identify))
         farms, needed = plan.served_by(self.host), {"iproute2", "nftables", "python3-nftables"}
         if any(not farm.topology.replies_directly for farm in farms):
             needed.add("conntrack")
         if any(check["type"] == "dns" for farm in farms for check in farm.checks):
             needed.add("python3-dnspython")
-        return {"packages": sorted(needed.intersection(survey["missing_packages"])) if self._present else []}
+        if cluster := plan.clusters.get(self.host):
+            needed |= {"openssl", "keepalived" if cluster.failover == "vrrp" else "bird2"}
+            needed |= {"conntrackd"} if any(farm.topology.tracks_connections for farm in farms) else set()
+        packages = sorted(needed.intersection(survey["missing_packages"])) if self._present else []
+        return {"packages": packages, "is_new": bool(packages or (cluster and not survey["certificate"]))}
+
+    def _introduce(self) -> Result:
+        """Look again now that it has its packages, and give it a key that the other balancers can know it by."""
+        if not self._task.check_mode:
+            faults = Faults()
+            self._survey(identify=self.host in self.journal.plan.clusters)
+            check_balancers(self.journal.plan, self.journal.surveys("balancer"), faults)
+            faults.refuse_if_any()
+        return {}
 
     def _apply(self) -> Result:
-        survey, installs = self.journal.survey("balancer", self.host), self._present and not self._task.check_mode
-        if installs and not {"iproute2", "python3-nftables"}.isdisjoint(survey["missing_packages"]):
-            self._survey_again()
-        elif not survey["devices"]:
+        if not self.journal.survey("balancer", self.host)["devices"]:
             return {"changed": self._present, "msg": "iproute2 is not installed, so the host cannot be surveyed"}
-        declared = declare_balancer(self.journal, self.host) if self._present else None
-        result = self.converge_host("balancer", declared)
+        declared, configurations = declare_balancer(self.journal, self.host) if self._present else (None, {})
+        result = self.converge_host("balancer", declared, configurations)
         self.journal.note("applied", self.host)
         for farm, memo in declared["memo"]["farms"].items() if declared else ():
             self.warn(
@@ -52,13 +62,7 @@ class ActionModule(StepAction):
         late = self.journal.reached("released")
         if remember_set_up(plan, self.host, survey, late) == remember_set_up(plan, self.host, survey, ()):
             return {}
-        return self.converge_host("balancer", declare_balancer(self.journal, self.host))
-
-    def _survey_again(self) -> None:
-        faults = Faults()
-        self._survey()
-        check_balancers(self.journal.plan, self.journal.surveys("balancer"), faults)
-        faults.refuse_if_any()
+        return self.converge_host("balancer", *declare_balancer(self.journal, self.host))
 
     @property
     def _present(self) -> bool:

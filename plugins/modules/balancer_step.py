@@ -15,7 +15,7 @@ options:
       - V(survey) reads the host's network, and V(apply) renders and applies its farms.
       - V(forget) drops the host's note of backends that have been cleaned since.
     type: str
-    choices: [survey, apply, forget]
+    choices: [survey, introduce, apply, forget]
     required: true
 """
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from ansible.plugins.action import ActionBase
 
 from ..module_utils.host.declared import Declared, Side
 from ..module_utils.host.installation import AGENT_UNIT
+from ..module_utils.host.membership import CONFIGURATIONS
 from ..module_utils.host.survey import Questions, Survey
 from .inventory.faults import RefusedError
 from .layout.rendering import COLLECTION
@@ -64,10 +65,11 @@ class StepAction(ActionBase):  # type: ignore[misc]
         self.journal.note_survey(side, self.host, survey)
         return survey
 
-    def converge_host(self, side: Side, declared: Declared | None) -> Result:
-        return self._call(
-            "host_converge", side=side, declared=declared, files=_files(side, declared) if declared else {}
-        )
+    def converge_host(
+        self, side: Side, declared: Declared | None, configurations: Mapping[str, str] | None = None
+    ) -> Result:
+        files = _files(side, declared, configurations or {}) if declared else {}
+        return self._call("host_converge", side=side, declared=declared, files=files)
 
     def _call(self, module: str, **arguments: object) -> Result:
         # Sent as one opaque text: checking a large structure as module arguments takes seconds.
@@ -82,11 +84,14 @@ class StepAction(ActionBase):  # type: ignore[misc]
         return result
 
 
-def _files(side: Side, declared: Declared) -> dict[str, str]:
+def _files(side: Side, declared: Declared, configurations: Mapping[str, str]) -> dict[str, str]:
     """The role's units and command, and their program: the same code that the modules run on a host."""
     source = COLLECTION / "plugins" / "module_utils"
     paths = {f"nftfarm/{path.relative_to(source)}": path for path in source.glob("*/*.py")}
     paths |= {path.name: path for path in (COLLECTION / "roles" / side / "files").glob("nftfarm*")}
     if not declared["agent"]:
         paths.pop(AGENT_UNIT, None)
-    return {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
+    for unit, configuration in CONFIGURATIONS.items():
+        if configuration not in configurations:
+            paths.pop(unit, None)
+    return {name: path.read_text(encoding="utf-8") for name, path in paths.items()} | dict(configurations)

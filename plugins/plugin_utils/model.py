@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..module_utils.host.declared import AddressSet, Check, Family, family_of
 
@@ -163,6 +163,7 @@ class Farm:
     dscp: dict[str, int]
     group: str
     balancers: tuple[str, ...]
+    cluster_group: str
     backends: tuple[Backend, ...]
     min_healthy: tuple[int, int]  # a count and a percentage
     rejects_when_empty: bool
@@ -225,6 +226,24 @@ class Farm:
         )
 
 
+class Vrrp(NamedTuple):
+    id: int | None = None
+    interval: float = 0.3
+    multicast: bool = False
+
+
+class Neighbour(NamedTuple):
+    address: str
+    asn: int
+    password: str | None
+
+
+class Bgp(NamedTuple):
+    asn: int
+    neighbours: tuple[Neighbour, ...]
+    bfd: bool
+
+
 @dataclass(frozen=True)
 class Host:
     """A balancer or a managed backend, with the settings that are not per farm."""
@@ -240,7 +259,20 @@ class Host:
     metrics: bool = False
     metrics_listen: Endpoint | None = None
     max_pins: int = DEFAULT_MAX_PINS
+    failover: str | None = None
+    gateway: tuple[str, ...] = ()
+    vrrp: Vrrp = field(default_factory=Vrrp)
+    bgp: Bgp | None = None
     access: Access | None = None
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Balancers that stand in for each other."""
+
+    failover: Literal["vrrp", "bgp"]
+    members: tuple[str, ...]
+    group: str
 
 
 @dataclass(frozen=True)
@@ -250,9 +282,14 @@ class Plan:
     balancers: tuple[str, ...]
     empty_groups: frozenset[str]
     warnings: tuple[str, ...] = field(default=())
+    clusters: dict[str, Cluster] = field(default_factory=dict)  # by member
 
     def served_by(self, balancer: str) -> list[Farm]:
         return [farm for farm in self.farms if balancer in farm.balancers]
+
+    def cluster_of(self, farm: Farm) -> Cluster | None:
+        cluster = self.clusters.get(farm.balancers[0]) if farm.balancers else None
+        return cluster if cluster and cluster.members == farm.balancers else None
 
     def backends_to_visit(self) -> list[str]:
         """Those that need setting up, cleaning or checking. A snat backend needs nothing, not even a login."""

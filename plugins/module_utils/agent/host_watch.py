@@ -27,6 +27,7 @@ class HostWatch:
         self._events.bind((0, sum(1 << group - 1 for group in _NETWORK_GROUPS)))
         self._due: float | None = 0
         self._not_before = 0.0
+        self.addresses: set[tuple[str, str]] = set()
         self._awaited: dict[str, str] = {}
 
     def needs_reload(self, declared: Declared) -> str | None:
@@ -56,6 +57,7 @@ class HostWatch:
             return
         reconciliation = Reconciliation("balancer", declared, self._kernel if declared["ruleset"] else None, None)
         reconciliation.apply()
+        self.addresses = reconciliation.addresses
         for address, device in reconciliation.vips.add:
             log.info("took %s on %s", address, device)
         awaited = reconciliation.vips.answered_by

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import os
+import queue
 import socket
 import sys
 import threading
@@ -14,7 +15,7 @@ from ..host.declared import Declared
 from ..host.live import Live
 from .journal import SystemdFormatter
 from .metrics_server import MetricsServer
-from .monitor import Monitor
+from .monitor import Finding, Monitor
 from .steward import Steward
 
 _BEAT_SECONDS = 0.1
@@ -41,8 +42,13 @@ async def _serve() -> None:
         wanted = declared["agent"]["metrics"] if declared["agent"] else None
         endpoint = (wanted[0], wanted[1]) if wanted else None
 
-    steward = Steward(lambda declared, live: asyncio.run_coroutine_threadsafe(adopt(declared, live), loop).result())
-    monitor = Monitor(steward.findings.put)
+    findings: queue.SimpleQueue[list[Finding]] = queue.SimpleQueue()
+    monitor = Monitor(findings.put)
+    steward = Steward(
+        findings,
+        lambda declared, live: asyncio.run_coroutine_threadsafe(adopt(declared, live), loop).result(),
+        monitor.has_probed_all,
+    )
     thread = threading.Thread(target=steward.run, name="steward", daemon=True)
     thread.start()
     _notify(b"READY=1")

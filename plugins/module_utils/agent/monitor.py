@@ -121,6 +121,10 @@ class Monitor:
         for subject in subjects:
             self._judge(subject)
 
+    def has_probed_all(self) -> bool:
+        """Stored verdicts may be from before a reboot. Any thread may ask."""
+        return all(watch.up is not None or watch.passes for watch in list(self._watches.values()))
+
     async def _keep_probing(self, watch: _Watch, pause: float) -> None:
         discards = 0
         while True:

@@ -13,7 +13,7 @@ from ..host.cutting import cut_flows
 from ..host.declared import TABLE, Declared, Pool, member_key, nothing_declared, pool_id
 from ..host.errors import HostError
 from ..host.flows import elements_if_any
-from ..host.live import HEALTH, OVERRIDES, Live, checks_digest, probed_members, read_overrides
+from ..host.live import HEALTH, OVERRIDES, Live, checks_digest, probed_members
 from ..host.policy import Standing
 from ..host.pool_maps import unwrap
 from ..host.pools import PoolChange
@@ -21,6 +21,8 @@ from ..host.reconciler import reconcile_pools
 from ..nft.kernel import Kernel, NftError
 from . import journal
 from .clock import HandoverClock
+from .duty import Duty
+from .fellowship import Fellowship
 from .host_watch import HostWatch
 from .monitor import Finding
 
@@ -37,10 +39,19 @@ _URGENT_POOLS = 100
 class Steward:
     """Runs in a thread of its own, since the lock and libnftables block."""
 
-    def __init__(self, follow: Callable[[Declared, Live], None]) -> None:
-        self.findings: queue.SimpleQueue[list[Finding]] = queue.SimpleQueue()
+    def __init__(
+        self,
+        findings: queue.SimpleQueue[list[Finding]],
+        follow: Callable[[Declared, Live], None],
+        has_probed_all: Callable[[], bool],
+    ) -> None:
+        self._findings = findings
         self.active_at = time.monotonic()
         self._follow = follow
+        self._has_probed_all = has_probed_all
+        self._fellowship: Fellowship | None = None
+        self._duty = Duty()
+        self._served: set[str] = set()
         self._kernel = Kernel()
         self._host = HostWatch(self._kernel)
         self._clock = HandoverClock()
@@ -75,20 +86,39 @@ class Steward:
                 self._notice_floods()
                 self._cut(self._reconcile(self._due_pools()[:_ROUTINE_POOLS]))
                 self._mend_files()
+                self._take_part()
         if reason:
             self._host.reload(reason)
+
+    def _take_part(self) -> None:
+        cluster = self._declared["cluster"]
+        if self._fellowship and self._fellowship.cluster != cluster:
+            self._fellowship.close()
+            self._fellowship = None
+        if not cluster:
+            return
+        if not self._fellowship:
+            self._fellowship, self._duty = Fellowship(cluster, self._kernel, self._clock), Duty()
+        if self._fellowship.listen(self._pools, self._live, self._duty.condition):
+            self._store(self._live.write_overrides)
+            self._stamps["overrides"] = OVERRIDES.stamp()
+        is_settled = self._has_probed_all() and self._findings.empty() and not self._unapplied and not self._due_pools()
+        unready = "" if is_settled else "its first checks are under way"
+        self._duty.review(self._fellowship, self._pools, self._served, self._host.addresses, unready)
+        self._fellowship.tell(self._pools, self._live, self._duty.condition)
 
     def _collect(self, *, wait: bool) -> None:
         with suppress(queue.Empty):
             while True:
-                for finding in self.findings.get(wait, _TICK_SECONDS):
+                for finding in self._findings.get(wait, _TICK_SECONDS):
                     self._unapplied.setdefault(finding.pool, []).append(finding)
                 wait = False
 
     def _reload(self) -> None:
         # With every copy of a document damaged, what is in memory is still the truth.
         if self._has_changed("overrides", OVERRIDES) and not OVERRIDES.is_lost():
-            before, self._live.overrides = self._live.overrides, read_overrides()
+            before = self._live.overrides
+            self._live.read_overrides()
             after = self._live.overrides
             farms = {farm for farm in before.keys() | after.keys() if before.get(farm) != after.get(farm)}
             self._clock.due.update((name, 0) for name, pool in self._pools.items() if pool["farm"] in farms)
@@ -169,8 +199,9 @@ class Steward:
         for change in changes:
             name = pool_id(change.pool)
             journal.pool_change(change)
+            (self._served.add if change.after.owners else self._served.discard)(name)
             self._learning = (self._learning | {name}) if change.after.previous else (self._learning - {name})
-            if change.after.strays - change.before.strays:
+            if change.after.strays - change.before.strays or change.after.previous - change.before.previous:
                 self._clock.due[name] = 0  # their time runs from the next look
         return changes
 

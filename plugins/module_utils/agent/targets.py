@@ -76,7 +76,7 @@ def targets_of(pool: Pool, member: Member) -> list[Target]:
             (f"NFTFARM_{name}", str(value)) for name, value in told.items() if check["type"] == "script"
         )
         definition = json.dumps({**check, "address": None, "port": None}, sort_keys=True)
-        paths = member["probes"].items() if check["through_vip"] else [(None, None)]
+        paths = member["probes"].items() if check["through_vip"] and member["probes"] else [(None, None)]
         targets += [
             Target(definition, address, 0 if check["type"] == "icmp" else port, vip, priority, environment, check)
             for vip, priority in paths

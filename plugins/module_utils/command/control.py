@@ -59,6 +59,7 @@ def carry_out(order: Order, *, check: bool = False) -> tuple[bool, list[str]]:
         before = copy.deepcopy(live.overrides)
         for pool, member in memberships:
             _amend(live, pool, member, order)
+            live.stamp(pool["farm"], member["name"])
         live.drop_lapsed_overrides(balancer.declared["pools"])
         changed = live.overrides != before
         if order.state == "paused" and not order.allow_outage:

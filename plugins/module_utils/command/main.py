@@ -15,6 +15,7 @@ from .balancer import Balancer, NoSuchError, UsageError
 from .control import Order, parse_weight
 from .doctor import diagnose
 from .explain import Question, explain, parse_endpoint
+from .standby import resume, stand_by
 from .status import gather
 from .waiting import TimedOutError, carry_out_and_wait
 
@@ -64,6 +65,9 @@ def _parser() -> argparse.ArgumentParser:
     why.add_argument("service", metavar="VIP:PORT")
     for protocol in ("udp", "sctp"):
         why.add_argument(f"--{protocol}", dest="protocol", action="store_const", const=protocol, help="instead of TCP")
+    standby = add("standby", "hand the traffic to the other balancers", on_backend=False)
+    standby.add_argument("--force", action="store_true", help="even if none is ready")
+    add("resume", "be ready for traffic again", on_backend=False)
     add("doctor", "say what on this host would break a farm, and the cure", on_backend=False)
     add("metrics", "print the Prometheus metrics", on_backend=False)
     return parser
@@ -92,6 +96,15 @@ def _explain(arguments: argparse.Namespace) -> None:
         return
     backend = f"{found['backend']} ({found['address']})" if found["backend"] else "no one backend"
     print(f"{backend}, farm {found['farm']} ({found['topology']})", *found["reasons"], sep="\n  ")
+
+
+def _maintain(arguments: argparse.Namespace) -> None:
+    if is_standby := arguments.command == "standby":
+        stand_by(Balancer(), force=arguments.force)
+    else:
+        resume(Balancer())
+    words = "This balancer takes no traffic." if is_standby else "This balancer is ready."
+    print(json.dumps({"standby": is_standby}) if arguments.json else words)
 
 
 def _doctor(arguments: argparse.Namespace) -> int:
@@ -150,7 +163,8 @@ def main() -> int:
         if arguments.command == "metrics":
             print(metrics.render(Balancer()), end="")
         else:
-            {"status": _status, "explain": _explain}.get(arguments.command, _steer)(arguments)
+            commands = {"status": _status, "explain": _explain, "standby": _maintain, "resume": _maintain}
+            commands.get(arguments.command, _steer)(arguments)
     except (HostError, NftError, OSError) as error:
         print(f"nftfarm: {error}", file=sys.stderr)
         return {UsageError: 2, TimedOutError: 3, NoSuchError: 4}.get(type(error), 1)  # type: ignore[arg-type]

@@ -10,6 +10,7 @@ from ..host import pool_maps, store
 from ..host.declared import FAMILY_NAMES, TABLE, Member, Pool, member_key, pool_id
 from ..host.flows import elements_if_any, pinned_flows, tracked_flows
 from ..host.live import Live
+from ..host.membership import Report, read_report
 from ..host.policy import Decision, decide, verdict_on
 from ..host.pool_maps import Maps, classid, unwrap
 from ..host.pools import shares
@@ -54,6 +55,7 @@ class FarmStatus(TypedDict):
 
 class Status(TypedDict):
     agent: str
+    cluster: Report | None
     farms: list[FarmStatus]
 
 
@@ -96,7 +98,8 @@ def gather(balancer: Balancer, farm: str | None = None) -> Status:
             )
     for entry in farms.values():
         entry["backends"].sort(key=lambda backend: (backend["fallback"], backend["priority"], backend["name"]))
-    return Status(agent=balancer.agent_state, farms=list(farms.values()))
+    cluster = read_report() if balancer.declared["cluster"] else None
+    return Status(agent=balancer.agent_state, cluster=cluster, farms=list(farms.values()))
 
 
 def _farm(pool: Pool) -> FarmStatus:

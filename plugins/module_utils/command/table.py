@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ..host.membership import Condition
 from .status import BackendStatus, FarmStatus, Status
 
 _HEADINGS = ("BACKEND", "ADDRESS", "HEALTH", "STATE", "WEIGHT", "SHARE", "OPEN", "TOTAL", "PACKETS", "BYTES", "NOTE")
@@ -10,9 +11,21 @@ _NUMERIC = range(4, 10)
 
 def render(status: Status) -> str:
     sections = [_farm(farm) for farm in status["farms"]] or ["There are no farms.\n"]
+    if cluster := status["cluster"]:
+        cause = f" ({cluster['waiting_for']})" if cluster["waiting_for"] and not cluster["own"]["standby"] else ""
+        peers = "".join(f"; {name} {role(condition)}" for name, condition in cluster["peers"].items())
+        sections.insert(0, f"This balancer {role(cluster['own'])}{cause}{peers}.\n")
     if status["agent"] == "stopped":
         sections.insert(0, "The agent is not running: health is as it was when it stopped.\n")
     return "\n".join(sections)
+
+
+def role(condition: Condition | None) -> str:
+    if not condition:
+        return "is not heard"
+    if condition["serving"]:
+        return "serves"
+    return "is on standby" if condition["standby"] else "is ready" if condition["fit"] else "is not ready"
 
 
 def _farm(farm: FarmStatus) -> str:

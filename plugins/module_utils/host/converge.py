@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 
 from ..nft.kernel import Kernel, NftError
-from . import network, store
+from . import membership, network, store
 from .declared import Declared, Side, member_key, nothing_declared
 from .errors import HostError
 from .firewalls import obstacles
@@ -20,6 +20,7 @@ from .reconciler import Reconciliation, prepare
 
 _VIP_SECONDS = 5
 _PATIENCE_SECONDS = 60
+_CLUSTER_SECONDS = 20
 
 
 @dataclass
@@ -55,6 +56,7 @@ class Run:
             installation.apply()
             if self.declared and self.declared["agent"]:
                 outcome.warnings += _await_vips(awaited_vips) + _await_verdicts(self.declared)
+                outcome.warnings += _await_cluster() if self.declared["cluster"] else []
             else:
                 outcome.warnings += [f"{mac} answers for {vip}; run again" for vip, mac in awaited_vips.items()]
         outcome.changed |= installation.changed
@@ -90,6 +92,8 @@ class Run:
             if self.side == "balancer":
                 live.drop_lapsed_overrides(wanted["pools"])
                 outcome.warnings += live.write_overrides()
+            if reconciliation.hands_on_vips:
+                membership.set_fit(True)
             reconciliation.tidy_up()
         return outcome, reconciliation.vips.answered_by
 
@@ -125,6 +129,21 @@ def _await_vips(answered_by: dict[str, str]) -> list[str]:
         present = {address for link in network.links().values() for address in link.addresses}
         answered_by = {vip: mac for vip, mac in answered_by.items() if vip not in present}
     return [f"{mac} still answers for {vip}; this host takes it when that stops" for vip, mac in answered_by.items()]
+
+
+def _await_cluster() -> list[str]:
+    """Until this host could take over, and some host serves."""
+    deadline = time.monotonic() + _CLUSTER_SECONDS
+    while True:
+        report = membership.read_report()
+        everyone = (report["own"], *report["peers"].values()) if report else ()
+        is_ready = report and (report["own"]["fit"] or report["own"]["standby"])
+        if is_ready and any(condition and condition["serving"] for condition in everyone):
+            return []
+        if time.monotonic() > deadline:
+            cause = (report["waiting_for"] or "no balancer serves") if report else "the agent says nothing"
+            return [f"the cluster is not ready: {cause}; see nftfarm doctor"]
+        time.sleep(0.1)
 
 
 def _await_verdicts(declared: Declared) -> list[str]:

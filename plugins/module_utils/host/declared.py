@@ -10,6 +10,7 @@ Side = Literal["balancer", "backend"]
 FAMILY_NAMES: dict[Family, str] = {"ip": "IPv4", "ip6": "IPv6"}
 TABLE = "nftfarm"
 ACCESS_TABLE, CARDS_TABLE = "nftfarm_access", "nftfarm_cards"
+AGENT_PORT, CONNTRACK_PORT = 9714, 9715
 TABLES: dict[Side, tuple[tuple[str, str], ...]] = {
     "balancer": (
         ("netdev", CARDS_TABLE),
@@ -123,7 +124,9 @@ class RouteSets(TypedDict):
 class Need(TypedDict):
     """Something that the kernel must do; the host works out which sysctls that takes."""
 
-    kind: Literal["forward_ip", "forward_ip6", "quiet_arp", "loose_source", "local_source", "fresh_neighbours"]
+    kind: Literal[
+        "forward_ip", "forward_ip6", "quiet_arp", "loose_source", "local_source", "fresh_neighbours", "events"
+    ]
     device: str
 
 
@@ -150,6 +153,22 @@ class Agent(TypedDict):
     metrics: list[Any]  # the address and port to listen on, if any
 
 
+class Peer(TypedDict):
+    name: str
+    address: str
+    certificate: str
+    macs: list[str]
+
+
+class Cluster(TypedDict):
+    """The balancers that serve the same farms as this one."""
+
+    failover: Literal["vrrp", "bgp"]
+    address: str  # this host's, on the link that they share
+    peers: list[Peer]
+    floating: list[Vip]  # keepalived holds these
+
+
 class Declared(TypedDict):
     ruleset: str
     pools: list[Pool]
@@ -162,6 +181,7 @@ class Declared(TypedDict):
     tunnels: list[Tunnel]
     modules: list[str]  # of the kernel, which no rule would load by itself
     agent: Agent | None
+    cluster: Cluster | None
     most_pins: int
     memo: dict[str, Any]  # kept for the controller's next run; the host does not read it
 
@@ -179,6 +199,7 @@ def nothing_declared() -> Declared:
         tunnels=[],
         modules=[],
         agent=None,
+        cluster=None,
         most_pins=0,
         memo={},
     )
@@ -186,3 +207,8 @@ def nothing_declared() -> Declared:
 
 def declared_tables(side: Side, declared: Declared) -> set[tuple[str, str]]:
     return {table for table in TABLES[side] if "table {} {} ".format(*table) in declared["ruleset"]}
+
+
+def floating_addresses(declared: Declared | None) -> set[tuple[str, str]]:
+    cluster = declared["cluster"] if declared else None
+    return {(vip["address"], vip["device"]) for vip in cluster["floating"]} if cluster else set()

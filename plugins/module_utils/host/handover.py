@@ -53,6 +53,9 @@ class Lapsed:
     strays: Collection[Slot] = ()
     previous: Collection[Slot] = ()
     resting: Collection[str] = ()  # backends whose datagrams have had their grace
+    # And what a balancer that has seen more of the traffic still needs.
+    borrowed_strays: Collection[Slot] = ()
+    borrowed_previous: Collection[Slot] = ()
 
 
 def hand_over(
@@ -69,6 +72,9 @@ def hand_over(
         # A bucket that was moving already has pinned every flow that this owner got.
         if bucket not in moving:
             previous |= left
+    strays.update(lapsed.borrowed_strays)
+    if taken := {slot[:2] for slot in lapsed.borrowed_previous}:
+        previous = {slot for slot in previous if slot[:2] not in taken}.union(lapsed.borrowed_previous)
     allowed = _kept(strays | previous, lanes, decision, lapsed)
     after = Table(table.size, dict(owners), {slot for slot in strays & allowed if owners.get(slot.bucket) != slot.key})
     moving = after.moving
@@ -86,7 +92,7 @@ def keep_pinned(
     """For a farm that pins every flow. Its table only places newcomers, and all its slots are in bucket 0."""
     serving = set(owners.values())
     left = {Slot(lane, 0, key) for lane in lanes for key in table.owners.values()}
-    strays = _kept(table.strays.difference(lapsed.strays) | left, lanes, decision, lapsed)
+    strays = _kept(table.strays.difference(lapsed.strays).union(left, lapsed.borrowed_strays), lanes, decision, lapsed)
     return Table(table.size, dict(owners), {slot for slot in strays if slot.key not in serving})
 
 

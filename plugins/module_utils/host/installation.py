@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 
-from . import store
+from . import membership, store
 from .boot import skip_next_load
 from .commands import run
 from .declared import TABLES, Side
@@ -37,18 +37,27 @@ class Installation:
         # The digest makes a unit change, and so restart, whenever its program does.
         heading = f"# Written by nftfarm.lb for the program {sha256(repr(program).encode()).hexdigest()[:16]}.\n"
         wanted |= {_UNIT_DIRECTORY / unit: heading + files[unit] if unit in files else None for unit in units}
+        daemons = membership.CONFIGURATIONS if side == "balancer" else {}
+        for unit, name in daemons.items():
+            wanted |= {_UNIT_DIRECTORY / unit: files.get(unit), store.CONFIG_DIRECTORY / name: files.get(name)}
+        self._is_alone = side == "balancer" and files.keys().isdisjoint(daemons)
         self._files = {path: text for path, text in wanted.items() if store.content_of(path) != text}
         rewritten = {path.name for path in self._files}
         damaged = not self._files.keys().isdisjoint(program)
-        self._to_remove = [unit for unit in units if unit not in files and unit in rewritten]
+        self._to_remove = [unit for unit in (*units, *daemons) if unit not in files and unit in rewritten]
         self._to_start = [unit for unit in units if unit in files and (damaged or unit in rewritten or not _runs(unit))]
+        # Restarting one of these would move the VIPs.
+        self._to_reload = [
+            unit for unit, name in daemons.items() if unit in files and ({unit, name} & rewritten or not _runs(unit))
+        ]
 
     @property
     def changed(self) -> bool:
-        return bool(self._files or self._to_start)
+        return bool(self._files or self._to_start or self._to_reload)
 
     def describe(self) -> str:
         lines = [f"{unit}: removed\n" for unit in self._to_remove]
+        lines += [f"{unit}: configured\n" for unit in self._to_reload]
         return "".join(lines + [f"{unit}: installed and started\n" for unit in self._to_start])
 
     def stop_unwanted(self) -> None:
@@ -59,19 +68,28 @@ class Installation:
         for cache in {path.with_name("__pycache__") for path in self._files if path.suffix == ".py"}:
             shutil.rmtree(cache, ignore_errors=True)
         for path, text in self._files.items():
-            store.replace(path, text, 0o755 if path == COMMAND else 0o644)
+            store.replace(path, text, 0o755 if path == COMMAND else 0o600 if path.suffix == ".conf" else 0o644)
+        self._tell_systemd()
+        if self._is_alone:
+            membership.forget()
+        if not store.is_declared("balancer"):
+            for document in (OVERRIDES, HEALTH, TOTALS, store.LOADED):
+                document.write(None)
+        remove_directories_if_unused()
+
+    def _tell_systemd(self) -> None:
         if self._to_remove:
             run("systemctl", "daemon-reload")
             run("systemctl", "reset-failed", *self._to_remove, check=False)
+        if self._to_reload:
+            run("systemctl", "enable", *self._to_reload)
         if self._to_start:
             run("systemctl", "enable", *self._to_start)  # also reloads the unit files
             if BOOT_UNITS[self._side] in self._to_start:
                 skip_next_load(self._side)
             run("systemctl", "restart", *self._to_start)
-        if not store.is_declared("balancer"):
-            for document in (OVERRIDES, HEALTH, TOTALS, store.LOADED):
-                document.write(None)
-        remove_directories_if_unused()
+        if self._to_reload:
+            run("systemctl", "reload-or-restart", *self._to_reload)
 
 
 def remove_directories_if_unused() -> None:

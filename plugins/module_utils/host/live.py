@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+import time
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from hashlib import sha256
 from typing import Any, TypedDict
@@ -39,13 +40,21 @@ class Overrides(TypedDict, total=False):
 class Live:
     overrides: dict[str, dict[str, Overrides]] = field(default_factory=dict)  # by farm, then backend name
     health: dict[str, dict[str, Verdict]] = field(default_factory=dict)  # by pool, then member key
+    # When an operator last spoke of each backend. Of two balancers' overrides, the later holds.
+    stamps: dict[str, dict[str, float]] = field(default_factory=dict)
 
     @classmethod
     def read(cls) -> Live:
-        return cls(read_overrides(), (HEALTH.read() or {}).get("pools", {}))
+        live = cls(health=(HEALTH.read() or {}).get("pools", {}))
+        live.read_overrides()
+        return live
+
+    def read_overrides(self) -> None:
+        stored = OVERRIDES.read() or {}
+        self.overrides, self.stamps = stored.get("farms", {}), stored.get("stamps", {})
 
     def write_overrides(self) -> list[str]:
-        return OVERRIDES.write({"farms": self.overrides})
+        return OVERRIDES.write({"farms": self.overrides, "stamps": self.stamps})
 
     def write_health(self) -> list[str]:
         return HEALTH.write({"pools": self.health})
@@ -88,7 +97,25 @@ class Live:
                 if stored := orders.get((pool["farm"], member_key(member))):
                     self.overrides[pool["farm"]].setdefault(member["name"], stored)
 
-    def drop_lapsed_overrides(self, pools: Iterable[Pool]) -> None:
+    def stamp(self, farm: str, backend: str) -> None:
+        """Later than the last one, even if that came from a balancer whose clock is ahead."""
+        of_farm = self.stamps.setdefault(farm, {})
+        of_farm[backend] = max(time.time(), of_farm.get(backend, 0) + 0.001)
+
+    def take_later(self, other: Live) -> set[str]:
+        """Adopt what the other has heard since, and name the farms concerned."""
+        farms = set()
+        for farm, stamps in other.stamps.items():
+            for backend, stamp in stamps.items():
+                if stamp > self.stamps.get(farm, {}).get(backend, 0):
+                    self.stamps.setdefault(farm, {})[backend] = stamp
+                    self.overrides.setdefault(farm, {})[backend] = other.overrides.get(farm, {}).get(backend, {})
+                    farms.add(farm)
+        return farms
+
+    def drop_lapsed_overrides(self, pools: Collection[Pool]) -> None:
+        farms = {pool["farm"] for pool in pools}
+        self.stamps = {farm: stamps for farm, stamps in self.stamps.items() if farm in farms}
         kept: dict[str, dict[str, Overrides]] = {}
         for pool in pools:
             for member in pool["members"] if pool["farm"] in self.overrides else ():
@@ -107,11 +134,6 @@ class Live:
         digest = checks_digest(pool)
         verdicts = ((member, self.probed(pool, member)) for member in probed_members(pool))
         return [member for member, verdict in verdicts if not verdict or verdict["checks"] != digest]
-
-
-def read_overrides() -> dict[str, dict[str, Overrides]]:
-    farms: dict[str, dict[str, Overrides]] = (OVERRIDES.read() or {}).get("farms", {})
-    return farms
 
 
 def is_reported(pool: Pool) -> bool:

@@ -10,7 +10,7 @@ from ..nft.kernel import Kernel
 from ..nft.sandbox import compile_ruleset
 from . import cards, network, store, sysctls, tunnels
 from .cutting import cut_flows
-from .declared import TABLES, Declared, Need, Pool, Side, nothing_declared, pool_id
+from .declared import TABLES, Declared, Need, Pool, Side, floating_addresses, nothing_declared, pool_id
 from .elements import UNMANAGED, ElementChange
 from .features import load_modules
 from .first_load import FirstLoad
@@ -68,7 +68,11 @@ class Reconciliation:
             self._plan_tables(kernel, declared, live)
         if kernel:
             plan_routes(self._elements, kernel, declared["routes"], self._rules.emptied if self._rules else ())
-        self.vips = plan_vips(declared["vips"], self._ledger["vips"].get(side, {}), self._links)
+        self.addresses = {(address, link.name) for link in self._links.values() for address in link.addresses}
+        held, floating = self._ledger["vips"].get(side, {}), floating_addresses(declared)
+        # A lone balancer's VIPs pass to keepalived as they are.
+        self.hands_on_vips = not floating.isdisjoint(held.items())
+        self.vips = plan_vips(declared["vips"], dict(held.items() - floating), self._links)
         self._plan_sysctls([*declared["needs"], *other_side["needs"]])
 
     @property

@@ -1,4 +1,4 @@
-"""What the controller must know of a host to lay out its rules. Nothing here changes the host."""
+"""What the controller must know of a host to lay out its rules."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from shutil import which
 from typing import Any, TypedDict
 
 from ..nft.kernel import Kernel
-from . import features, network, store, sysctls, tunnels
+from . import features, membership, network, store, sysctls, tunnels
 from .commands import SEARCH_PATH, run
-from .declared import FAMILY_NAMES, Family, Member, Pool, Side, family_of, member_key, pool_id
+from .declared import FAMILY_NAMES, Family, Member, Pool, Side, family_of, floating_addresses, member_key, pool_id
 from .errors import HostError
 from .neighbours import who_answers
 from .policy import Lane
@@ -59,8 +59,10 @@ class Survey(TypedDict):
     answered_by: dict[str, str]
     login: Login | None
     installed: bool
+    certificate: str
     lacking: list[str]  # of the features that were asked about
     declared_vips: list[str]
+    floating: list[str]
     leaving: dict[str, list[Member]]  # by pool: backends that are no longer listed, but may have connections
     connections: list[int]  # on each listener that was asked about
     memo: dict[str, Any]
@@ -73,6 +75,7 @@ class Questions(TypedDict):
     members: dict[str, list[str]]  # the keys that each stateless pool is going to have
     listeners: list[Listener]
     features: list[str]
+    identify: bool  # make a key for the cluster if there is none, which is the one change that a survey can make
 
 
 def survey(side: Side, questions: Questions) -> Survey:
@@ -91,7 +94,9 @@ def survey(side: Side, questions: Questions) -> Survey:
         login=_login(),
         installed=store.is_declared(side),
         lacking=[],
+        certificate=membership.certificate(create=questions["identify"]),
         declared_vips=[vip["address"] for vip in declared["vips"]] if declared else [],
+        floating=[address for address, _ in floating_addresses(declared)],
         leaving=_leaving(declared["pools"], questions["members"]) if declared else {},
         connections=[count_on([listener], connections) for listener in questions["listeners"]],
         memo=declared["memo"] if declared else {},
@@ -117,7 +122,8 @@ def _survey_network(found: Survey, side: Side, questions: Questions) -> None:
     links, ledger = network.links(), store.read_ledger()
     routes = {family: network.routes(family) for family in FAMILY_NAMES}
     every_route = [route for family in routes for route in routes[family]]
-    ours = {item for held in ledger["vips"].values() for item in held.items()}
+    floating = floating_addresses(store.read_declared("balancer"))
+    ours = floating.union(*(held.items() for held in ledger["vips"].values()))
     with_routes = {route.device for route in every_route if not route.prefix.startswith("fe80:")}
     on_link = defaultdict(set)
     for route in every_route:
@@ -153,11 +159,11 @@ def _survey_network(found: Survey, side: Side, questions: Questions) -> None:
     found["hops"] = _hops({address: tables[family_of(address)].lookup(address) for address in destinations})
     found["replies"] = _hops({own: network.route_from(own, OUTSIDE[family_of(own)]) for own in questions["sources"]})
     found["gateways"] = sorted({route.gateway for route in every_route if route.gateway})
-    held = ledger["vips"].get(side, {})
+    held = ledger["vips"].get(side, {}) | dict(floating if side == "balancer" else ())
     found["held"] = [
         address for address, device in held.items() if device in links and address in links[device].addresses
     ]
-    found["answered_by"] = _probe(questions["probes"], found["hops"], links)
+    found["answered_by"] = _probe(set(questions["probes"]).difference(found["floating"]), found["hops"], links)
 
 
 def _hops(routes: Mapping[str, Route | None]) -> dict[str, Hop]:
@@ -178,7 +184,8 @@ def _probe(vips: Iterable[str], hops: Mapping[str, Hop], links: Mapping[str, net
 
 
 def _missing_packages() -> list[str]:
-    tools = {"iproute2": "ip", "nftables": "nft", "conntrack": "conntrack"}
+    tools = {"iproute2": "ip", "nftables": "nft", "conntrack": "conntrack", "openssl": "openssl"}
+    tools |= {"keepalived": "keepalived", "conntrackd": "conntrackd", "bird2": "bird"}
     libraries = {"python3-nftables": "nftables", "python3-dnspython": "dns"}
     importable: list[str] = []
     # The units run under the system's Python, which need not be the one that runs this.

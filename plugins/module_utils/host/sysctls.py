@@ -69,10 +69,7 @@ def _meeting(need: Need, original: Reader) -> Iterator[tuple[str, int]]:
         case "forward_ip":
             yield f"{ipv4}/forwarding", 1
         case "forward_ip6" if original("ipv6/conf/all/forwarding") == 0:
-            # At 1, turning forwarding on would delete the routes that router advertisements gave.
-            if original(f"{ipv6}/accept_ra") == 1:
-                yield f"{ipv6}/accept_ra", 2
-            yield "ipv6/conf/all/forwarding", 1
+            yield from _forwarding_ip6(ipv6, original)
         case "quiet_arp":
             if in_effect("arp_ignore") not in (1, 2, 3, 8):
                 yield "ipv4/conf/all/arp_ignore", 1
@@ -81,8 +78,18 @@ def _meeting(need: Need, original: Reader) -> Iterator[tuple[str, int]]:
             yield f"{ipv4}/rp_filter", _LOOSE
         case "local_source" if not in_effect("accept_local"):
             yield f"{ipv4}/accept_local", 1
+        case "events":
+            # Left to find out by itself, the kernel stops them when a listener in any namespace leaves.
+            yield "netfilter/nf_conntrack_events", 1
         case "fresh_neighbours":
             yield from _fresh_neighbours(need["device"], original)
+
+
+def _forwarding_ip6(directory: str, original: Reader) -> Iterator[tuple[str, int]]:
+    # At 1, turning forwarding on would delete the routes that router advertisements gave.
+    if original(f"{directory}/accept_ra") == 1:
+        yield f"{directory}/accept_ra", 2
+    yield "ipv6/conf/all/forwarding", 1
 
 
 def _fresh_neighbours(device: str, original: Reader) -> Iterator[tuple[str, int]]:

@@ -21,12 +21,13 @@ class VipChange:
 
 def plan_vips(vips: list[Vip], held: Mapping[str, str], links: Mapping[str, Link]) -> VipChange:
     present = {(address, link.name) for link in links.values() for address in link.addresses}
-    not_ours = {address for address, device in present if held.get(address) != device}
+    # A balancer that is a dsr backend too has the VIP on its loopback, where it answers no one.
+    not_ours = {(address, device == "lo") for address, device in present if held.get(address) != device}
     change = VipChange()
     missing: dict[str, list[Vip]] = defaultdict(list)
     for vip in vips:
         address, device = vip["address"], vip["device"]
-        if address in not_ours or device not in links:
+        if (address, device == "lo") in not_ours or device not in links:
             continue
         if (address, device) in present:
             change.held[address] = device

@@ -143,6 +143,7 @@ class FarmReader:
             dscp={vip: settings["dscp"].get(vip) or _default_dscp(vip) for vip in settings["vips"]},
             group=group,
             balancers=balancers,
+            cluster_group=settings["balancers"],
             backends=tuple(_without_idle_port(backend, settings["ports"]) for backend in backends),
             min_healthy=settings["min_healthy"],
             rejects_when_empty=settings["when_empty"] == "reject",

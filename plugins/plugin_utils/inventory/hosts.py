@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ...module_utils.host.declared import Family, family_of
-from ..model import DEFAULT_MAX_PINS, FARM_PREFIX, Backend, Endpoint, Host, State
-from . import values
+from ..model import DEFAULT_MAX_PINS, FARM_PREFIX, Backend, Endpoint, Host, State, Vrrp
+from . import clusters, values
 from .faults import Faults, nearest, shown
 from .lists import ListReader
 from .settings import Key, read_settings
@@ -38,6 +38,10 @@ HOST_KEYS = {
     "metrics": Key(values.boolean, False),
     "metrics_listen": Key(values.endpoint),
     "max_pins": Key(values.integer(16, 2**26), DEFAULT_MAX_PINS),
+    "failover": Key(lambda value: values.choice(("vrrp", "bgp", "none"))("none" if value is False else value)),
+    "gateway": Key(values.addresses, ()),
+    "vrrp": Key(clusters.vrrp, Vrrp()),
+    "bgp": Key(clusters.bgp),
 }
 HOST_VARIABLES = tuple(f"lb_{name}" for name in (*PER_FARM, *HOST_KEYS, "allow", "deny"))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from ..model import BALANCERS, FARM_PREFIX, Plan
+from .clusters import find_clusters
 from .conflicts import check_conflicts
 from .farms import FarmReader
 from .faults import BadValueError, Faults, RefusedError, shown
@@ -42,6 +43,7 @@ def make_plan(inventory: Inventory) -> Plan:
                 check_families(farm, faults)
     if check_total_size(farms, faults):
         check_conflicts(farms, faults)
+    clusters = find_clusters(farms, hosts.hosts, faults)
     # A host in no farm may hold what an earlier run gave it.
     for host in groups["all"]:
         hosts.bystander(host)
@@ -49,7 +51,7 @@ def make_plan(inventory: Inventory) -> Plan:
         faults.warn(f"{FARM_PREFIX}*", "no host sees such a variable, so there are no farms")
     faults.refuse_if_any()
     empty_groups = frozenset(name for name, members in groups.items() if not members)
-    return Plan(tuple(farms), hosts.hosts, tuple(balancers), empty_groups, faults.warnings)
+    return Plan(tuple(farms), hosts.hosts, tuple(balancers), empty_groups, faults.warnings, clusters)
 
 
 def _witnesses(inventory: Inventory, hosts: list[str]) -> dict[str, list[str]]:

@@ -128,10 +128,10 @@ def _check_backends(farm: Farm, hosts: Mapping[str, Host], faults: Faults) -> No
 
 
 def check_own_backend(farm: Farm, backend: str, faults: Faults) -> None:
-    if not farm.topology.tracks_connections:
+    if not farm.topology.tracks_connections and farm.topology is not Topology.DSR:
         faults.add(
             f"{farm.variable}.topology",
-            f"{farm.topology} cannot send to {backend}, which is one of the farm's balancers; use snat",
+            f"{farm.topology} cannot send to {backend}, which is one of the farm's balancers; use snat or dsr",
         )
 
 

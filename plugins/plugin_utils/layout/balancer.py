@@ -9,6 +9,7 @@ from ...module_utils.host.declared import FAMILY_NAMES, Family, Need, Tunnel, fa
 from ...module_utils.host.survey import Survey
 from ..model import Farm, Host
 from .access import AccessLayout
+from .cluster import ClusterLayout
 from .dispatch import device_identifier
 from .leaving import Leaving
 from .links import Links
@@ -28,9 +29,10 @@ class Guard:
 
 
 class BalancerLayout:
-    def __init__(self, host: Host, farms: Sequence[Farm], survey: Survey) -> None:
+    def __init__(self, host: Host, farms: Sequence[Farm], survey: Survey, cluster: ClusterLayout | None) -> None:
         self._host = host
         self.is_router = host.router
+        self.cluster = cluster
         self.links = links = Links(survey)
         leaving = Leaving(farms, survey)
         self.pools = [
@@ -53,9 +55,13 @@ class BalancerLayout:
 
         self.access = AccessLayout(host, self.pools)
         self.stateless = StatelessLayout([p for p in self.pools if p.table == "netdev"], links, self._behind, closed)
-        self.tracked = TrackedLayout([pool for pool in self.pools if pool.table == "inet"], links)
+        self.tracked = TrackedLayout([pool for pool in self.pools if pool.table == "inet"], links, cluster)
         held = sorted({address for farm in farms for address in farm.held_addresses} - links.own)
         self.guarded_vips = {f: found for f in FAMILY_NAMES if (found := [a for a in held if family_of(a) == f])}
+
+    @property
+    def is_its_own_backend(self) -> bool:
+        return any(target.way.is_here for pool in self.stateless.pools for target in pool.targets)
 
     device_identifier = staticmethod(device_identifier)
 
@@ -80,7 +86,8 @@ class BalancerLayout:
         return [*(self.links.devices if hooks_devices else ()), *(tunnel["device"] for tunnel in self.tunnels())]
 
     def modules(self) -> list[str]:
-        return sorted({f"nf_nat_{helper}" for helper, _ in self.tracked.helpers})
+        for_sysctl = ["nf_conntrack"] if self.cluster and self.cluster.copies_connections else []
+        return for_sysctl + sorted({f"nf_nat_{helper}" for helper, _ in self.tracked.helpers})
 
     def needs(self) -> list[Need]:
         devices = self.links.survey["devices"]
@@ -96,6 +103,8 @@ class BalancerLayout:
             if ingress.device in from_vips or (forwards and "ip" in ingress.passes_vips):
                 needs.append(Need(kind="local_source", device=ingress.device))
                 needs.append(Need(kind="loose_source", device=ingress.device))
+        if self.cluster and self.cluster.copies_connections:
+            needs.append(Need(kind="events", device="all"))
         sending = {device for pool in self.pools for device in pool.devices}
         sending.update(filter(None, map(self.links.outside, {*self.forwarded, *self.stateless.routes})))
         return needs + [Need(kind="fresh_neighbours", device=name) for name in sorted(sending) if devices[name]["mac"]]

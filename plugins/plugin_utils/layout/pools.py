@@ -42,6 +42,7 @@ class Way:
     device: str | None  # None leaves the choice to the routing table
     mark: int | None = None
     cap: int | None = None
+    is_here: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,9 @@ class PoolLayout:
             "sticky" if farm.persistence or self.capped else "handover" if hands_over else "plain"
         )
         ways = {target.way for target in self.targets}
-        marked = any(way.mark is not None for way in ways)
+        is_special = any(way.mark is not None or way.is_here for way in ways)
         # With one way to all backends the map gives an address; otherwise it gives the backend's own chain.
-        self.way = ways.pop() if len(ways) == 1 and not self.capped and not self.is_local and not marked else None
+        self.way = ways.pop() if len(ways) == 1 and not self.capped and not self.is_local and not is_special else None
         self.translates = any(backend.port for backend in backends)
 
         tiers = {backend.priority for backend in backends}
@@ -262,7 +263,9 @@ class PoolLayout:
                 way = Way(backend.port, None, cap=backend.max_connections or self.farm.limits.open_per_backend)
             else:
                 device = tunnel["device"] if tunnel else None if self.is_routed else hop["device"]
-                way = Way(backend.port, device, backend.mark if self.farm.marks else None)
+                way = Way(
+                    backend.port, device, backend.mark if self.farm.marks else None, is_here=address in self._links.own
+                )
             targets.append(Target(backend, address, way, chain, numbers[key], tunnel))
         return targets
 

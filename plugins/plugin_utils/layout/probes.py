@@ -28,6 +28,7 @@ class ProbeLayout:
             if pool.farm.topology.keeps_the_vip
             for vip in pool.vips
             for target in pool.targets
+            if not target.way.is_here
         }
         self._numbers = numbered((f"{vip} {backend}" for *_, vip, backend in direct), DSR_PROBE)
         self._probed = {pool.name for pool in probed}
@@ -47,5 +48,5 @@ class ProbeLayout:
         if pool.name not in self._probed:
             return {}
         if pool.farm.topology.keeps_the_vip:
-            return {vip: self._numbers[f"{vip} {backend}"] for vip in pool.vips}
+            return {vip: self._numbers[f"{vip} {backend}"] for vip in pool.vips if f"{vip} {backend}" in self._numbers}
         return {vip: L3DR_PROBE | pool.farm.dscp[vip] << 4 for vip in pool.vips}

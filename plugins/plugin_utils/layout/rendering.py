@@ -7,12 +7,12 @@ from pathlib import Path
 
 import jinja2
 
-from ...module_utils.host import cards, digests
+from ...module_utils.host import cards, declared, digests, membership
 
 COLLECTION = Path(__file__).resolve().parents[3]
 
 
-def render(role: str, layout: object) -> str:
+def render(role: str, layout: object, file: str = "") -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([COLLECTION / "roles" / name / "templates" for name in (role, "balancer")]),
         undefined=jinja2.StrictUndefined,
@@ -20,6 +20,6 @@ def render(role: str, layout: object) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(cards=cards, digests=digests)
+    environment.globals.update(cards=cards, declared=declared, digests=digests, membership=membership)
     environment.filters["last_word"] = lambda address: hex(int(ip_address(address)) % 2**32)
-    return environment.get_template(f"{role}.nft.j2").render(layout=layout)
+    return environment.get_template(f"{file or role + '.nft'}.j2").render(layout=layout)

@@ -8,14 +8,16 @@ from functools import partial
 from ...module_utils.host.declared import Family, family_of
 from ..inventory.treatment import file_services
 from ..model import HELPERS, Topology
+from .cluster import ClusterLayout
 from .dispatch import Dispatch, dispatches
 from .links import Links
 from .pools import PoolLayout, Target
 
 
 class TrackedLayout:
-    def __init__(self, pools: Sequence[PoolLayout], links: Links) -> None:
+    def __init__(self, pools: Sequence[PoolLayout], links: Links, cluster: ClusterLayout | None) -> None:
         self.pools = pools
+        self._cluster = cluster
         families = sorted({pool.family for pool in pools})
         snat, dnat, local = (
             [pool for pool in pools if pool.farm.topology is topology]
@@ -81,13 +83,22 @@ class TrackedLayout:
         helped = {name: [port] if any(p.covers(port) for p in farm.ports) else others for name, port in usual.items()}
         return {name: ports for name, ports in helped.items() if ports}
 
-    @staticmethod
-    def sources(pool: PoolLayout, target: Target | None = None) -> list[str]:
-        addresses = (target.backend if target else pool.farm).snat_source
-        return [address for address in addresses if family_of(address) == pool.family]
+    def sources(self, pool: PoolLayout, target: Target | None = None) -> list[str]:
+        """Of a backend, or for the rest of the farm's."""
+        given = _of_family((target.backend if target else pool.farm).snat_source, pool.family)
+        if given or not self._cluster or not pool.targets or _of_family(pool.farm.snat_source, pool.family):
+            return given
+        floating = self._cluster.floating_source
+        usual = floating(pool.farm, pool.family, pool.targets[0].address) if len(pool.devices) == 1 else None
+        own = floating(pool.farm, pool.family, target.address) if target else None
+        return list(filter(None, [(own if own != usual else None) if target else usual]))
 
     def sourced_targets(self, pool: PoolLayout) -> list[Target]:
-        return [target for target in pool.targets if target.backend.snat_source and self.sources(pool, target)]
+        return [target for target in pool.targets if self.sources(pool, target)]
+
+
+def _of_family(addresses: Iterable[str], family: Family) -> list[str]:
+    return [address for address in addresses if family_of(address) == family]
 
 
 def _leading(

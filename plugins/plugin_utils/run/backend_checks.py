@@ -14,8 +14,7 @@ from .holders import Holders
 
 
 def check_backend(plan: Plan, host: str, survey: Survey, balancers: Mapping[str, Survey], faults: Faults) -> None:
-    own = {address for device in survey["devices"].values() for address in device["addresses"]}
-    holders = Holders(plan, balancers)
+    own = _addresses(survey)
     check_features((farm for farm, _ in plan.memberships(host)), tunnel_features, host, survey, faults)
     for farm, backend in plan.memberships(host):
         verify = farm.topology.needs_gateway and plan.hosts[host].verify_replies and host not in farm.balancers
@@ -29,15 +28,30 @@ def check_backend(plan: Plan, host: str, survey: Survey, balancers: Mapping[str,
                     f"{address} is not an address of that host; set lb_address to the one that balancers should use",
                 )
             elif verify:
-                balancer = holders.of(farm, farm.vips_of(family)[0]) or farm.balancers[0]
-                if detour := _detour(address, survey, plan.hosts[balancer].addresses, balancers.get(balancer)):
-                    faults.add(
-                        f"{farm.variable}.topology",
-                        f"{farm.topology} needs replies to pass {balancer}, but those of {host} ({address}) would "
-                        f"bypass it: {detour}; route them through {balancer}, or use snat "
-                        "(if policy routing elsewhere does this, set lb_verify_replies: false for the backend)",
-                    )
+                _check_replies(plan, farm, host, address, survey, balancers, faults)
                 _check_login(farm, backend, address, survey, faults)
+
+
+def _check_replies(
+    plan: Plan, farm: Farm, host: str, address: str, survey: Survey, balancers: Mapping[str, Survey], faults: Faults
+) -> None:
+    family, reply, cluster = family_of(address), survey["replies"].get(address), plan.cluster_of(farm)
+    holder = Holders(plan, balancers).of(farm, farm.vips_of(family)[0]) or farm.balancers[0]
+    moving = [gateway for gateway in plan.hosts[holder].gateway if family_of(gateway) == family]
+    if reply and reply["gateway"] in moving:
+        return
+    # With BGP, any balancer can rewrite any reply.
+    eligible = farm.balancers if cluster and cluster.failover == "bgp" else (holder,)
+    detours = [_detour(address, survey, plan.hosts[name].addresses, balancers.get(name)) for name in eligible]
+    if all(detours):
+        faults.add(
+            f"{farm.variable}.topology",
+            f"{farm.topology} needs replies to pass {holder}, but those of {host} ({address}) would "
+            f"bypass it: {detours[0]}; route them through {next(iter(moving), holder)}, or use snat "
+            "(if policy routing elsewhere does this, set lb_verify_replies: false for the backend)",
+        )
+    elif moving and cluster and reply and reply["gateway"] in _addresses(balancers.get(holder)):
+        faults.warn(farm.variable, f"{host} routes via {reply['gateway']}, which does not move; route via {moving[0]}")
 
 
 def _detour(address: str, survey: Survey, known: tuple[str, ...], balancer: Survey | None) -> str | None:
@@ -53,7 +67,7 @@ def _detour(address: str, survey: Survey, known: tuple[str, ...], balancer: Surv
         global_gateways = not any(item and ip_address(item).is_link_local for item in gateways)
         same_family = any(family_of(item) == family_of(address) for item in near)
         return route if same_family and global_gateways and set(gateways).isdisjoint(known) else None
-    addresses = {*balancer["held"], *(item for device in balancer["devices"].values() for item in device["addresses"])}
+    addresses = {*balancer["held"], *_addresses(balancer)}
     towards, outside = balancer["hops"].get(address), balancer["hops"].get(OUTSIDE[family_of(address)])
     if not towards or not addresses.isdisjoint(gateways):
         return None
@@ -75,3 +89,7 @@ def _check_login(farm: Farm, backend: Backend, address: str, survey: Survey, fau
             f"stateless_nat would take the SSH connection to {backend.name} (port {login['port']}) for the farm's; "
             "leave that port out, or give the backend a second address as lb_address",
         )
+
+
+def _addresses(survey: Survey | None) -> set[str]:
+    return {address for device in survey["devices"].values() for address in device["addresses"]} if survey else set()

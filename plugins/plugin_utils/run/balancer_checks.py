@@ -9,6 +9,7 @@ from ..inventory.faults import Faults
 from ..inventory.soundness import check_own_backend, check_ssh
 from ..layout.links import Links
 from ..model import FARM_PREFIX, Endpoint, Farm, Host, Plan, State, Topology
+from .cluster_checks import check_cluster
 from .features import check_features, features_of
 from .holders import Holders
 from .memo import farms_in, placing, set_up_backends
@@ -27,6 +28,8 @@ def check_balancers(plan: Plan, surveys: Mapping[str, Survey], faults: Faults) -
             if survey["devices"][device]["routed"] and (not device.isprintable() or set(device) & set("\"'\\*#")):
                 faults.add(name, f"nftables cannot name the interface {device!r}; rename it")
         check_features(plan.served_by(name), features_of, name, survey, faults)
+        if name in plan.clusters:
+            check_cluster(plan, name, surveys, faults)
         for farm in plan.served_by(name):
             _check_login(farm, name, survey, own, faults)
             _check_paths(farm, name, survey, own, faults)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...module_utils.host.declared import Agent, Declared, Vip, backend_key, nothing_declared
+from ...module_utils.host.declared import Agent, Declared, Need, Vip, backend_key, nothing_declared
+from ...module_utils.host.membership import CONFIGURATIONS
 from ...module_utils.host.sockets import Listener
 from ...module_utils.host.survey import Questions, Survey
 from ..layout.backend import BackendLayout, Duty
 from ..layout.balancer import BalancerLayout
+from ..layout.cluster import ClusterLayout
 from ..layout.rendering import render
 from ..model import Plan
 from .features import features_of, tunnel_features
@@ -17,14 +19,17 @@ from .journal import Journal
 from .memo import Visits, farms_in, remember_farm, remember_set_up
 
 
-def balancer_questions(plan: Plan, host: str) -> Questions:
+def balancer_questions(plan: Plan, host: str, *, identify: bool = False) -> Questions:
     farms = plan.served_by(host)
     backends = {address for farm in farms for backend in farm.members for address in backend.addresses.values()}
+    settings = plan.hosts[host]
+    routers = [neighbour.address for neighbour in settings.bgp.neighbours] if settings.bgp else []
     first_for = {vip for farm in farms if farm.balancers[0] == host for vip in farm.held_addresses}
     return Questions(
-        destinations=sorted(backends.union(*(farm.held_addresses for farm in farms))),
+        destinations=sorted(backends.union(settings.gateway, routers, *(farm.held_addresses for farm in farms))),
         sources=[],
-        probes=sorted(first_for) if plan.hosts[host].probe_vips else [],
+        probes=sorted(first_for) if settings.probe_vips and not routers else [],
+        identify=identify,
         members={
             f"{farm.name}/{family}": [backend_key(b.addresses[family], b.port) for b in farm.members_of(family)]
             for farm in farms
@@ -40,35 +45,50 @@ def backend_questions(plan: Plan, host: str, listeners: Sequence[Listener] = ())
     behind = [(farm, backend) for farm, backend in plan.memberships(host) if farm.topology.needs_gateway]
     return Questions(
         destinations=sorted(
-            {item for farm, _ in behind for name in farm.balancers for item in plan.hosts[name].addresses}
+            {
+                item
+                for farm, _ in behind
+                for name in farm.balancers
+                for item in (*plan.hosts[name].addresses, *plan.hosts[name].gateway)
+            }
         ),
         sources=sorted({address for _, backend in behind for address in backend.addresses.values()}),
         probes=[],
+        identify=False,
         members={},
         listeners=list(listeners),
         features=sorted({name for farm, _ in plan.memberships(host) for name in tunnel_features(farm)}),
     )
 
 
-def declare_balancer(journal: Journal, host: str) -> Declared:
+def declare_balancer(journal: Journal, host: str) -> tuple[Declared, dict[str, str]]:
+    """With the configuration files of its cluster's daemons."""
     plan, surveys = journal.plan, journal.surveys("balancer")
     survey, farms = surveys[host], plan.served_by(host)
-    layout = BalancerLayout(plan.hosts[host], farms, survey)
+    cluster = ClusterLayout(plan, host, surveys) if host in plan.clusters else None
+    layout = BalancerLayout(plan.hosts[host], farms, survey, cluster)
     holders = Holders(plan, surveys)
     visits = Visits(journal.reached("attempted"), journal.surveyed("backend"), journal.reached("prepared"))
     previous, settings = farms_in(survey), plan.hosts[host]
     memos = {farm.name: remember_farm(farm, previous.get(farm.name), visits, agent=settings.agent) for farm in farms}
-    held = sorted({vip for farm in farms for vip in farm.held_addresses if holders.of(farm, vip) == host})
+    alone = [farm for farm in farms if not plan.cluster_of(farm)]
+    held = {vip for farm in alone for vip in farm.held_addresses if holders.of(farm, vip) == host}
+    if not cluster and any(holders.of(farm, farm.vips[0]) == host for farm in alone):
+        held.update(settings.gateway)
+    announced = {vip for farm in cluster.farms for vip in farm.vips} if cluster and cluster.failover == "bgp" else set()
+    names = [CONFIGURATIONS[unit] for unit in cluster.units()] if cluster else []
     hops = survey["hops"]
-    return Declared(
+    declared = Declared(
         ruleset=render("balancer", layout),
         pools=[pool.declare(memos[pool.farm.name]["unready"], layout.probes.priorities) for pool in layout.pools],
         routes=[sets for family in layout.stateless.routes.values() for sets in family],
         vips=[
             Vip(address=vip, device=hops[vip]["device"] if vip in hops else "lo", probe=settings.probe_vips)
-            for vip in held
-        ],
-        needs=layout.needs(),
+            for vip in sorted(held)
+        ]
+        + [Vip(address=vip, device="lo", probe=False) for vip in sorted(announced)],
+        needs=layout.needs() + [Need(kind="quiet_arp", device="all")] * any("." in vip for vip in announced),
+        cluster=cluster.declare() if cluster else None,
         devices=layout.named_devices(),
         mtus=layout.links.mtus,
         lists=layout.access.lists,
@@ -80,8 +100,10 @@ def declare_balancer(journal: Journal, host: str) -> Declared:
             "farms": memos,
             "set_up": remember_set_up(plan, host, survey, journal.reached("released")),
             "buckets": {pool.id: pool.buckets for pool in layout.pools if pool.mode == "handover"},
+            "cluster": cluster.memo() if cluster else None,
         },
     )
+    return declared, {name: render("balancer", cluster, name) for name in names}
 
 
 def declare_backend(duties: Sequence[Duty], survey: Survey) -> Declared | None:

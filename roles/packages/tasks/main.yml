@@ -4,11 +4,20 @@
     name: "{{ packages_missing }}"
     install_recommends: false
     update_cache: true
-  when: packages_missing | length > 0 and not ansible_check_mode
+    # The daemons run under units of ours, and nftables.service would flush the ruleset.
+    policy_rc_d: 101
+  when: not ansible_check_mode
+
+- name: Keep their own units from starting at boot
+  ansible.builtin.systemd_service:
+    name: "{{ item | regex_replace('2$') }}"
+    enabled: false
+  loop: "{{ packages_missing | intersect(['bird2', 'conntrackd']) }}"
+  when: not ansible_check_mode
 
 # The apt module cannot run in check mode on a host that lacks python3-apt.
 - name: Name the packages that a real run installs
   ansible.builtin.debug:
     msg: "{{ packages_missing }}"
   changed_when: true
-  when: packages_missing | length > 0 and ansible_check_mode
+  when: ansible_check_mode

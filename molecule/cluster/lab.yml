@@ -1,0 +1,40 @@
+---
+#                                  lb1, lb2, lb3, lb4, foreign
+# client --outside-- router --front----+-------- near1, near2, near3
+#                                  lb1, lb2
+#                                      +--back-- back1, back2, back3
+segments:
+  front: [10.0.0.0/24, "fd00::/64"]
+  back: [10.0.1.0/24, "fd00:1::/64"]
+  outside: [192.0.2.0/24, "2001:db8::/64"]
+hosts:
+  client:
+    interfaces: {outside: 10}
+    routes: {default: router}
+  router:
+    interfaces: {front: 1, outside: 1}
+    forwarding: true
+  lb1: &balancer
+    system: equipped
+    packages: [bird2, conntrackd, keepalived, openssl]
+    interfaces: {front: 2, back: 2}
+    routes: {default: router}
+  lb2:
+    <<: *balancer
+    interfaces: {front: 3, back: 3}
+  near1:
+    system: equipped
+    serves: true
+    interfaces: {front: 11}
+    routes: {default: router}
+  near2:
+    system: equipped
+    serves: true
+    interfaces: {front: 12}
+    routes: {default: router}
+  back1:
+    serves: true
+    interfaces: {back: 11}
+  back2:
+    serves: true
+    interfaces: {back: 12}

@@ -1,0 +1,100 @@
+"""Decides whether this balancer may take traffic, and tells keepalived or BIRD."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+from ..host import membership, network
+from ..host.commands import run
+from ..host.declared import Cluster, Pool
+from ..host.membership import Condition, Report
+from ..host.neighbours import who_answers
+from .fellowship import Fellowship
+
+log = logging.getLogger("nftfarm")
+
+# Time to hear the peers before going without them, and for one that is fit to win the election.
+_GREETING_SECONDS, _ELECTION_SECONDS = 2.0, 6.0
+_PROBE_SECONDS = 1.0
+
+
+class Duty:
+    def __init__(self) -> None:
+        self.condition = Condition(fit=membership.is_fit(), serving=False, standby=False)
+        self._started = time.monotonic()
+        self._stranger = ("", 0.0)
+        self._reported: Report | None = None
+        self._announced: set[str] | None = None
+
+    def review(
+        self,
+        fellowship: Fellowship,
+        pools: Mapping[str, Pool],
+        served: Collection[str],
+        addresses: Collection[tuple[str, str]],
+        unready: str,
+    ) -> None:
+        """`served` are the pools with a backend. Once fit it stays so: a farm that is added must not move the VIPs."""
+        cluster, standby = fellowship.cluster, membership.is_on_standby()
+        if standby:
+            waiting_for = "it is on standby"
+        else:
+            waiting_for = "" if membership.is_fit() else unready or self._obstacle(fellowship)
+        membership.set_fit(not waiting_for)
+        if cluster["failover"] == "bgp":
+            serving = not waiting_for
+            self._announce({vip for name in served if serving and name in pools for vip in pools[name]["vips"]})
+        else:
+            serving = any((vip["address"], vip["device"]) in addresses for vip in cluster["floating"][:1])
+        self.condition = Condition(fit=not waiting_for, serving=serving, standby=standby)
+        self._report(
+            Report(failover=cluster["failover"], own=self.condition, waiting_for=waiting_for, peers=fellowship.peers())
+        )
+
+    def _obstacle(self, fellowship: Fellowship) -> str:
+        peers, waited = fellowship.peers(), time.monotonic() - self._started
+        if unbriefed := [n for n, peer in peers.items() if peer and peer["serving"] and n not in fellowship.briefed_by]:
+            return f"it has yet to learn the pins of {', '.join(unbriefed)}"
+        if fellowship.briefed_by:
+            return ""
+        if not all(peers.values()) and waited < _GREETING_SECONDS:
+            return "it is listening for its peers"
+        if any(peer and peer["fit"] for peer in peers.values()) and waited < _ELECTION_SECONDS:
+            return "a peer is about to serve"
+        return self._other_holder(fellowship.cluster)
+
+    def _other_holder(self, cluster: Cluster) -> str:
+        """Such as a balancer that has yet to be told that it is no longer alone."""
+        if time.monotonic() > self._stranger[1]:
+            links, by_device = network.links(), defaultdict(list)
+            for vip in cluster["floating"]:
+                if vip["probe"] and vip["device"] in links and links[vip["device"]].running:
+                    by_device[vip["device"]].append(vip["address"])
+            answers = (item for device, vips in by_device.items() for item in who_answers(links[device], vips).items())
+            found = next((f"{mac}, which is not heard as a peer, answers for {vip}" for vip, mac in answers), "")
+            self._stranger = found, time.monotonic() + _PROBE_SECONDS
+        return self._stranger[0]
+
+    def _announce(self, vips: set[str]) -> None:
+        if vips != self._announced and membership.announce(vips):
+            run("systemctl", "try-reload-or-restart", "--no-block", membership.BGP_UNIT, check=False)
+            log.info("announcing %s", ", ".join(sorted(vips)[:20]) or "no VIP")
+        self._announced = vips
+
+    def _report(self, report: Report) -> None:
+        before = self._reported
+        if report == before:
+            return
+        if not before or (before["own"], before["waiting_for"]) != (report["own"], report["waiting_for"]):
+            role = "serves" if report["own"]["serving"] else "is ready to take over"
+            log.info(
+                "this balancer %s", f"takes no traffic: {report['waiting_for']}" if report["waiting_for"] else role
+            )
+        for name, peer in report["peers"].items():
+            if before and bool(peer) != bool(before["peers"].get(name)):
+                log.log(logging.INFO if peer else logging.WARNING, "%s is %s", name, "heard" if peer else "not heard")
+        membership.REPORT.write(report)
+        self._reported = report

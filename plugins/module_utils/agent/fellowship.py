@@ -1,0 +1,125 @@
+"""What a balancer tells its peers and learns from them. Who serves is left to keepalived or the router."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from ..host.declared import Cluster, Pool
+from ..host.handover import Slot
+from ..host.live import Live
+from ..host.membership import Condition, send_connections
+from ..host.policy import Lane
+from ..nft.kernel import Kernel
+from .channel import Channel, Message
+from .clock import Ends, HandoverClock
+from .pin_copies import PinCopies, maps_of
+
+log = logging.getLogger("nftfarm")
+
+_TELLING_SECONDS = 0.3
+_UNHEARD_SECONDS = 3
+# Taken off each loan, so that two balancers cannot keep a slot alive between them.
+_LOAN_MARGIN_SECONDS = 1
+
+
+class Fellowship:
+    def __init__(self, cluster: Cluster, kernel: Kernel, clock: HandoverClock) -> None:
+        self.cluster = cluster
+        self.briefed_by: set[str] = set()  # the peers that have told us everything while they served
+        self._channel = Channel(cluster)
+        self._clock = clock
+        self._pins = PinCopies(kernel)
+        self._heard: dict[str, tuple[Condition, float]] = {}
+        self._told: dict[str, Any] = {}
+        self._telling_due = 0.0
+
+    def close(self) -> None:
+        self._channel.close()
+        self._clock.follows = False
+
+    def peers(self) -> dict[str, Condition | None]:
+        heard = {name: told for name, (told, at) in self._heard.items() if time.monotonic() - at < _UNHEARD_SECONDS}
+        return {peer["name"]: heard.get(peer["name"]) for peer in self.cluster["peers"]}
+
+    def listen(self, pools: Mapping[str, Pool], live: Live, own: Condition) -> bool:
+        """Whether `live` has changed. Pools that need a look become due."""
+        farms: set[str] = set()
+        while not self._channel.heard.empty():
+            name, message = self._channel.heard.get()
+            self._heard[name] = message["condition"], time.monotonic()
+            if "overrides" in message:
+                farms |= live.take_later(Live(message["overrides"][0], stamps=message["overrides"][1]))
+            if "handovers" in message:
+                self._borrow(message["handovers"], pools, own)
+            if message.get("pins"):
+                self._pins.adopt(message["pins"], maps_of(pools.values()))
+            if message.get("is_everything") and message["condition"]["serving"]:
+                self.briefed_by.add(name)
+        follows = not own["serving"] and any(peer and peer["serving"] for peer in self.peers().values())
+        if follows != self._clock.follows:
+            self._clock.follows = follows
+            self._clock.due.update(dict.fromkeys(self._clock.ends, 0))
+        self._clock.due.update((name, 0) for name, pool in pools.items() if farms and pool["farm"] in farms)
+        for farm in sorted(farms):
+            log.info("farm %s: took an operator's order from another balancer", farm)
+        return bool(farms)
+
+    def tell(self, pools: Mapping[str, Pool], live: Live, own: Condition) -> None:
+        started = time.monotonic()
+        is_everything = self._channel.has_new_listener.is_set() or own != self._told.get("condition")
+        if started < self._telling_due and not is_everything:
+            return
+        if is_everything:
+            self._channel.has_new_listener.clear()
+            self._told.clear()
+            self._pins.forget_what_was_told()
+            if own["serving"]:
+                send_connections()
+        self._told["condition"] = own
+        message: Message = {"condition": own, "is_everything": is_everything}
+        if self._is_news("overrides", repr(live.stamps)):
+            message["overrides"] = live.overrides, live.stamps
+        ends = self._clock.ends if own["serving"] else {}
+        if self._is_news("handovers", dict(ends)):
+            message["handovers"] = {name: _as_durations(item, started) for name, item in ends.items()}
+        if own["serving"]:
+            message["pins"] = self._pins.news(maps_of(pools.values(), ends))
+        self._channel.tell(message)
+        # Very many pins must not take the whole agent.
+        self._telling_due = started + min(max(_TELLING_SECONDS, 4 * (time.monotonic() - started)), 2)
+
+    def _is_news(self, topic: str, state: object) -> bool:
+        told, self._told[topic] = self._told.get(topic), state
+        return told != state
+
+    def _borrow(self, handovers: Mapping[str, Any], pools: Mapping[str, Pool], own: Condition) -> None:
+        now = time.monotonic() - _LOAN_MARGIN_SECONDS
+        loans = {
+            # A balancer that serves has flows of its own that the peer's previous owner never had.
+            name: Ends(buckets, _as_ends(strays, now), {} if own["serving"] else _as_ends(previous, now))
+            for name, (buckets, strays, previous) in handovers.items()
+            if name in pools
+        }
+        for name, loan in loans.items():
+            known = self._clock.loans.get(name)
+            if known and known.buckets == loan.buckets:
+                earlier = {slot: end for slot, end in known.strays.items() if end > max(now, loan.strays.get(slot, 0))}
+                loan.strays.update(earlier)
+            self._clock.loans[name] = loan
+            held = self._clock.ends.get(name, Ends(0, {}, {}))
+            if loan.strays.keys() - held.strays.keys() or loan.previous.keys() - held.previous.keys():
+                self._clock.due[name] = 0
+
+
+def _as_durations(ends: Ends, now: float) -> list[Any]:
+    def listed(slots: dict[Slot, float]) -> list[Any]:
+        return [[slot.lane.value, slot.bucket, slot.key, round(end - now, 1)] for slot, end in slots.items()]
+
+    return [ends.buckets, listed(ends.strays), listed(ends.previous)]
+
+
+def _as_ends(listed: list[Any], now: float) -> dict[Slot, float]:
+    return {Slot(Lane(lane), bucket, key): now + seconds for lane, bucket, key, seconds in listed}

@@ -1,0 +1,51 @@
+"""Takes this balancer out of its cluster for maintenance, and puts it back."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+
+from ..host import membership, store
+from ..host.errors import HostError
+from ..host.membership import Report
+from .balancer import Balancer
+from .waiting import TimedOutError
+
+_SECONDS = 30
+
+
+def stand_by(balancer: Balancer, *, force: bool) -> None:
+    _check(balancer)
+    report = membership.read_report()
+    if not force and not (report and any(peer and peer["fit"] for peer in report["peers"].values())):
+        raise HostError("no other balancer is ready to take over; see nftfarm status, or give --force")
+    with store.locked():
+        membership.STANDBY.write({})
+
+    def is_relieved(report: Report) -> bool:
+        relief = force or any(peer and peer["serving"] for peer in report["peers"].values())
+        return relief and report["own"]["standby"] and not report["own"]["serving"]
+
+    _await(is_relieved, "no other balancer has taken over")
+
+
+def resume(balancer: Balancer) -> None:
+    _check(balancer)
+    with store.locked():
+        membership.STANDBY.write(None)
+    _await(lambda report: report["own"]["fit"], "this balancer is not ready")
+
+
+def _check(balancer: Balancer) -> None:
+    if not balancer.declared["cluster"]:
+        raise HostError("this balancer is in no cluster")
+    if balancer.agent_state != "running":
+        raise HostError("the agent is not running; systemctl start nftfarm-agent")
+
+
+def _await(is_done: Callable[[Report], bool], failure: str) -> None:
+    deadline = time.monotonic() + _SECONDS
+    while not ((report := membership.read_report()) and is_done(report)):
+        if time.monotonic() > deadline:
+            raise TimedOutError(f"{failure} after {_SECONDS} s" + (f": {report['waiting_for']}" if report else ""))
+        time.sleep(0.05)

@@ -1,0 +1,89 @@
+"""This balancer's place in its cluster: its identity, and the files through which the agent steers the daemons."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Collection
+from typing import TypedDict, cast
+
+from . import store
+from .commands import run
+from .declared import family_of
+
+IDENTITY = store.STATE_DIRECTORY / "identity.pem"
+# keepalived gives up the VIPs while this is not 0.
+UNFIT = store.RUN_DIRECTORY / "unfit"
+ANNOUNCED = store.RUN_DIRECTORY / "announced.conf"
+STANDBY = store.Document.lasting("standby")
+REPORT = store.Document(store.RUN_DIRECTORY / "cluster.json")
+
+VRRP_UNIT, CONNTRACK_UNIT, BGP_UNIT = "nftfarm-vrrp.service", "nftfarm-conntrack.service", "nftfarm-bgp.service"
+CONFIGURATIONS = {VRRP_UNIT: "keepalived.conf", CONNTRACK_UNIT: "conntrackd.conf", BGP_UNIT: "bird.conf"}
+
+_CERTIFICATE = "-----BEGIN CERTIFICATE-----"
+
+
+class Condition(TypedDict):
+    fit: bool  # it may take traffic
+    serving: bool
+    standby: bool
+
+
+class Report(TypedDict):
+    failover: str
+    own: Condition
+    waiting_for: str
+    peers: dict[str, Condition | None]  # None for one that is not heard
+
+
+def certificate(*, create: bool) -> str:
+    """The private key never leaves the host."""
+    if create and _CERTIFICATE not in (store.content_of(IDENTITY) or ""):
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", "-"]
+        subject = f"/CN=nftfarm-{secrets.token_hex(8)}"
+        store.replace(IDENTITY, run("openssl", "req", "-x509", *key, "-days", "36500", "-subj", subject))
+    return "".join((store.content_of(IDENTITY) or "").partition(_CERTIFICATE)[1:])
+
+
+def is_fit() -> bool:
+    return store.content_of(UNFIT) == "0\n"
+
+
+def set_fit(fit: bool) -> None:
+    if store.content_of(UNFIT) != (text := f"{int(not fit)}\n"):
+        store.replace(UNFIT, text)
+
+
+def announce(vips: Collection[str]) -> bool:
+    """Whether BIRD has anything new to read."""
+    text = "".join(
+        f"protocol static vips_{name} {{\n  {name};\n"
+        + "".join(f"  route {vip}/{length} blackhole;\n" for vip in sorted(vips) if family_of(vip) == family)
+        + "}\n"
+        for family, name, length in (("ip", "ipv4", 32), ("ip6", "ipv6", 128))
+    )
+    if is_new := store.content_of(ANNOUNCED) != text:
+        store.replace(ANNOUNCED, text)
+    return is_new
+
+
+def send_connections() -> None:
+    """conntrackd does not pass on by itself what it got from the balancer that served before."""
+    configuration = store.CONFIG_DIRECTORY / CONFIGURATIONS[CONNTRACK_UNIT]
+    for order in ("-R", "-B") if configuration.exists() else ():
+        run("conntrackd", "-C", str(configuration), order, check=False)
+
+
+def is_on_standby() -> bool:
+    return STANDBY.read() is not None
+
+
+def read_report() -> Report | None:
+    return cast("Report | None", REPORT.read())
+
+
+def forget() -> None:
+    for document in (STANDBY, REPORT):
+        document.write(None)
+    for path in (IDENTITY, UNFIT, ANNOUNCED):
+        path.unlink(missing_ok=True)

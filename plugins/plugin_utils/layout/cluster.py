@@ -1,0 +1,123 @@
+"""Every decision behind one balancer's keepalived, conntrackd and BIRD."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from ipaddress import ip_address
+from zlib import crc32
+
+from ...module_utils.host import declared, membership
+from ...module_utils.host.declared import Family, Peer, Vip, family_of
+from ...module_utils.host.survey import Survey
+from ..model import Farm, Plan, Topology
+from .links import Links
+
+
+class ClusterLayout:
+    def __init__(self, plan: Plan, host: str, surveys: Mapping[str, Survey]) -> None:
+        cluster, survey = plan.clusters[host], surveys[host]
+        self.failover, self.settings = cluster.failover, plan.hosts[host]
+        self.farms = [farm for farm in plan.served_by(host) if farm.balancers == cluster.members]
+        self._hops, self._links = survey["hops"], Links(survey)
+        remembered = survey["memo"].get("cluster") or {}
+
+        # They talk on the link that they serve, so a balancer that is cut off from it is not heard either.
+        landmarks = [vip for farm in self.farms for vip in farm.vips]
+        if self.settings.bgp and self.failover == "bgp":
+            landmarks = [neighbour.address for neighbour in self.settings.bgp.neighbours]
+        self.landmark = min(landmarks, key=lambda address: (address not in self._hops, family_of(address), address))
+        self.address = _address_near(survey, self.landmark) or ""
+        self.device = self._hops[self.landmark]["device"] if self.address else ""
+        known = {peer["name"]: peer for peer in remembered.get("peers", ())}
+        for name in set(cluster.members) & surveys.keys():
+            if surveys[name]["devices"] and (peer := self._peer(plan, name, surveys[name])):
+                known[name] = peer
+        self.peers = [known[name] for name in cluster.members if name != host and name in known]
+        self.unknown = [name for name in cluster.members if name != host and name not in known]
+
+        self.router_id = self.settings.vrrp.id or 1 + crc32(cluster.group.encode()) % 255
+        # Only elections at one instant look at it, and then the balancer that served alone before should win.
+        self.priority = remembered.get("priority") or (200 if set(landmarks) & set(survey["held"]) else 100)
+        self.floating = self._floating() if self.failover == "vrrp" else []
+        self._floats_on = {vip["address"]: vip["device"] for vip in self.floating}
+        self._members = cluster.members
+        self._on_backends = {vip for farm in self.farms if farm.topology.keeps_the_vip for vip in farm.vips}
+        has_nat = any(farm.topology in (Topology.SNAT, Topology.DNAT) for farm in self.farms)
+        self.copies_connections = has_nat and self.failover == "vrrp" and bool(self.peers)
+        self.own_addresses = sorted(address for address in self._links.own if not address.startswith("fe80:"))
+
+    @property
+    def shared_vips(self) -> list[str]:
+        """Those of the dsr farms in which this host is a backend too."""
+        return sorted(
+            {
+                vip
+                for farm in self.farms
+                if farm.topology is Topology.DSR
+                for backend in farm.backends
+                if not self._links.own.isdisjoint(backend.addresses.values())
+                for vip in farm.vips
+            }
+        )
+
+    @property
+    def is_ipv6(self) -> bool:
+        return family_of(self.landmark) == "ip6"
+
+    @property
+    def anchor(self) -> str:
+        """The only address in adverts, which peers drop if theirs differs. So a VIP can be added host by host."""
+        return f"fe80::6e66:{self.router_id:x}/128" if self.is_ipv6 else f"169.254.102.{self.router_id}/32"
+
+    @property
+    def bgp_router_id(self) -> str:
+        return str(ip_address(crc32(self.address.encode()) or 1)) if self.is_ipv6 else self.address
+
+    def source_for(self, address: str) -> str | None:
+        return self._links.source_for(address) if address in self._hops else None
+
+    def is_routers_away(self, address: str) -> bool:
+        return bool(self._hops[address]["gateway"])
+
+    def floating_source(self, farm: Farm, family: Family, backend: str) -> str | None:
+        """A source for snat that moves with the VIP, so that its connections can too."""
+        if self.failover != "vrrp" or farm.balancers != self._members:
+            return None
+        # Replies must not be taken for requests, nor stay on a backend that has the VIP itself.
+        is_wide = any(not ports.is_single for ports in farm.ports) and (farm.access or self.settings.access)
+        vips = [vip for vip in farm.vips if vip not in self._on_backends and not is_wide]
+        device = self._hops[backend]["device"]
+        candidates = (address for address in (*self.settings.gateway, *vips) if family_of(address) == family)
+        return next((address for address in candidates if self._floats_on.get(address) == device), None)
+
+    def units(self) -> list[str]:
+        if self.failover == "bgp":
+            return [membership.BGP_UNIT]
+        return [membership.VRRP_UNIT, *[membership.CONNTRACK_UNIT] * self.copies_connections]
+
+    def declare(self) -> declared.Cluster:
+        return declared.Cluster(failover=self.failover, address=self.address, peers=self.peers, floating=self.floating)
+
+    def memo(self) -> dict[str, object]:
+        return {"peers": self.peers, "priority": self.priority}
+
+    def _peer(self, plan: Plan, name: str, survey: Survey) -> Peer | None:
+        bgp = plan.hosts[name].bgp if self.failover == "bgp" else None
+        own_landmarks = (
+            [n.address for n in bgp.neighbours if family_of(n.address) == family_of(self.landmark)] if bgp else []
+        )
+        address = _address_near(survey, min(own_landmarks, default=self.landmark))
+        macs = sorted({device["mac"] for device in survey["devices"].values() if device["routed"] and device["mac"]})
+        return Peer(name=name, address=address, certificate=survey["certificate"], macs=macs) if address else None
+
+    def _floating(self) -> list[Vip]:
+        addresses = {*self.settings.gateway, *(address for farm in self.farms for address in farm.held_addresses)}
+        return [
+            Vip(address=address, device=self._hops[address]["device"], probe=self.settings.probe_vips)
+            for address in sorted(addresses - self._links.own, key=lambda address: (address != self.landmark, address))
+            if address in self._hops
+        ]
+
+
+def _address_near(survey: Survey, landmark: str) -> str | None:
+    return Links(survey).source_for(landmark) if landmark in survey["hops"] else None

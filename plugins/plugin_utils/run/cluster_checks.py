@@ -1,0 +1,54 @@
+"""Holds a cluster against what its balancers have reported."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from ...module_utils.host.declared import FAMILY_NAMES, family_of
+from ...module_utils.host.survey import Survey
+from ..inventory.faults import Faults
+from ..layout.cluster import ClusterLayout
+from ..model import Farm, Plan, Topology
+
+
+def check_cluster(plan: Plan, host: str, surveys: Mapping[str, Survey], faults: Faults) -> None:
+    layout, settings, hops = ClusterLayout(plan, host, surveys), plan.hosts[host], surveys[host]["hops"]
+    routers = [neighbour.address for neighbour in settings.bgp.neighbours] if settings.bgp else []
+    moving = [*settings.gateway, *(address for farm in layout.farms for address in farm.held_addresses)]
+    for address in routers if layout.failover == "bgp" else moving:
+        if address not in hops:
+            faults.add(host, f"has no route to {address}, and so no interface for it; add one, or correct the address")
+    if not layout.address:
+        faults.add(host, f"has no address of its own on the link to {layout.landmark}; give it one")
+    for name in layout.unknown:
+        faults.warn(host, f"knows nothing of {name} yet, so neither stands in for the other until one run reaches both")
+    for farm in layout.farms:
+        if layout.failover == "vrrp":
+            _check_what_moves(farm, layout, surveys[host], faults)
+        for family in set(farm.families) - set(map(family_of, routers)) if layout.failover == "bgp" else ():
+            faults.add(
+                f"{farm.variable}.vips",
+                f"{host} has no {FAMILY_NAMES[family]} router to announce {farm.vips_of(family)[0]} to; "
+                "add one to lb_bgp.peers",
+            )
+
+
+def _check_what_moves(farm: Farm, layout: ClusterLayout, survey: Survey, faults: Faults) -> None:
+    own = {address for device in survey["devices"].values() for address in device["addresses"]}
+    for vip in own.intersection(farm.vips):
+        faults.add(f"{farm.variable}.vips", f"{vip} is a balancer's own address, which cannot move; use a free one")
+    for family in farm.families:
+        name = FAMILY_NAMES[family]
+        if farm.topology.needs_gateway and family not in map(family_of, layout.settings.gateway):
+            faults.warn(
+                farm.variable, f"after a failover its replies need a gateway that moves; set an {name} lb_gateway"
+            )
+        if farm.topology is not Topology.SNAT or family in map(family_of, farm.snat_source):
+            continue
+        backends = (backend.addresses[family] for backend in farm.members_of(family) if not backend.snat_source)
+        if any(not layout.floating_source(farm, family, address) for address in backends if address in survey["hops"]):
+            faults.warn(
+                farm.variable,
+                f"its connections outlive a failover only with a source that moves; set an {name} lb_gateway or "
+                "snat_source on the backends' link",
+            )
