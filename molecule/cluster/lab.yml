@@ -1,8 +1,8 @@
 ---
-#                                  lb1, lb2, lb3, lb4, foreign
-# client --outside-- router --front----+-------- near1, near2, near3
+#                                 lb1, lb2, lb3, lb4, lb5
+# client --outside-- router --front----+-------- near1, near2
 #                                  lb1, lb2
-#                                      +--back-- back1, back2, back3
+#                                      +--back-- back1, back2
 segments:
   front: [10.0.0.0/24, "fd00::/64"]
   back: [10.0.1.0/24, "fd00:1::/64"]
@@ -22,16 +22,26 @@ hosts:
   lb2:
     <<: *balancer
     interfaces: {front: 3, back: 3}
+  lb3:
+    <<: *balancer
+    interfaces: {front: 4}
+  lb4:
+    <<: *balancer
+    interfaces: {front: 5}
+  lb5:
+    <<: *balancer
+    interfaces: {front: 6}
+  # It also plays the stranger, with daemons of its own.
   near1:
-    system: equipped
+    <<: *balancer
     serves: true
     interfaces: {front: 11}
-    routes: {default: router}
   near2:
     system: equipped
     serves: true
     interfaces: {front: 12}
     routes: {default: router}
+  # The tests route their replies via the gateway that moves.
   back1:
     serves: true
     interfaces: {back: 11}

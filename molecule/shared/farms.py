@@ -44,7 +44,8 @@ class Farm:
             protocols=["tcp", "udp", "sctp", "other"] if "all" in protocols else protocols,
             ports=[port for port in PORTS if any(_covers(entry, port) for entry in _listed(settings["ports"]))],
             backend_port=settings.get("backend_port"),
-            backends=set(inventory.members(settings.get("group", name))),
+            backends={backend["name"] for backend in settings.get("backends", ())}
+            or set(inventory.members(settings.get("group", name))),
             holder=min(inventory.members(settings.get("balancers", "balancers"))),
         )
 

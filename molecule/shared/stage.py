@@ -15,6 +15,8 @@ from lab.site import Site
 from lab.snapshot import snapshot
 
 TOPOLOGIES = ("snat", "dnat", "stateless_nat", "dsr", "l3dr")
+# One balancer holds each VIP, and no daemon moves it.
+ALONE = {"lb_failover": "none"}
 
 both_families = pytest.mark.parametrize("family", [4, 6], ids=["ipv4", "ipv6"])
 
@@ -49,7 +51,7 @@ class Stage:
     def __getitem__(self, host):
         return self.lab[host]
 
-    def describe(self, groups, farms):
+    def describe(self, groups, farms, *, failover=False):
         """Replace the scenario's inventory. Groups are lists of hosts; a farm is a mapping of its settings."""
         variables = {
             name: {"ansible_host": self[name].address(), "lb_address": self.addresses(name)}
@@ -57,7 +59,7 @@ class Stage:
             for name in members
         }
         listed = {group: {"hosts": dict.fromkeys(members)} for group, members in groups.items()}
-        self.inventory = Inventory({"all": {"hosts": variables}} | listed, {"all": {}})
+        self.inventory = Inventory({"all": {"hosts": variables}} | listed, {"all": {} if failover else ALONE.copy()})
         self.define(**farms)
 
     def define(self, **farms):

@@ -51,6 +51,7 @@ def survey_of(mac="02:00:00:00:00:02", **found):
         "devices": {"eth0": {"mac": mac, "addresses": [], "routed": True, "forwards": []}},
         "hops": {address: {"device": "eth0", "gateway": None} for address in HOSTS.values()},
         "held": [],
+        "floating": [],
         "certificate": "",
         "lacking": [],
         "declared_vips": [],

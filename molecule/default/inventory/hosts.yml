@@ -1,6 +1,7 @@
 ---
 # Within a cluster, the host that sorts first holds the VIPs.
 balancers:
+  vars: {lb_failover: none}
   hosts:
     lb1: {ansible_host: 10.0.0.2}
     lb2: {ansible_host: 10.0.0.3}

@@ -7,10 +7,10 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from ..host import network, store, sysctls
-from ..host.declared import FAMILY_NAMES, Declared, Family, Pool
+from ..host import membership, network, store, sysctls
+from ..host.declared import AGENT_PORT, FAMILY_NAMES, Cluster, Declared, Family, Pool
 from ..host.firewalls import obstacles
-from ..host.installation import AGENT_UNIT
+from ..host.installation import AGENT_UNIT, runs
 from ..host.live import Live
 from ..host.reconciler import Reconciliation
 from ..host.routes import RoutingTable
@@ -30,6 +30,7 @@ def diagnose(balancer: Balancer) -> list[str]:
     problems = [f"the agent is stopped; systemctl start {AGENT_UNIT}"] if balancer.agent_state == "stopped" else []
     problems += [*_drift(balancer), *_interfaces(declared), *_routes(declared, tables), *_pools(balancer)]
     problems += lack_of_room(declared["pools"], sysctls.read, tables)
+    problems += _cluster(balancer, declared["cluster"]) if declared["cluster"] else ()
     problems += obstacles(balancer.kernel, declared)
     return problems + dead_services(declared["pools"])[1]
 
@@ -96,6 +97,25 @@ def _routes(declared: Declared, tables: Mapping[Family, RoutingTable]) -> Iterat
                 yield f"{subject} has no route ({member['address']}); add one"
             elif route.gateway and pool["topology"] == "dsr":
                 yield f"{subject} is behind {route.gateway}, where dsr cannot reach; mend the route, or use l3dr"
+
+
+def _cluster(balancer: Balancer, cluster: Cluster) -> Iterator[str]:
+    for unit, configuration in membership.CONFIGURATIONS.items():
+        if (store.CONFIG_DIRECTORY / configuration).exists() and not runs(unit):
+            yield f"{unit} is stopped; systemctl start {unit}"
+    for router, state in membership.silent_routers().items() if cluster["failover"] == "bgp" else ():
+        yield f"there is no BGP session with {router} ({state}); compare lb_bgp with the router's settings"
+    if balancer.agent_state != "running" or not (report := membership.read_report()):
+        return
+    for name in (name for name, condition in report["peers"].items() if not condition):
+        yield f"{name} is not heard; see that it and its agent run, and that TCP port {AGENT_PORT} is open between them"
+    if report["waiting_for"] and not report["own"]["standby"]:
+        yield f"this balancer takes no traffic: {report['waiting_for']}"
+    serving = [name for name, peer in report["peers"].items() if peer and peer["serving"]]
+    if not serving and not report["own"]["serving"]:
+        yield "no balancer serves; see nftfarm status on each"
+    elif serving and report["own"]["serving"] and cluster["failover"] == "vrrp":
+        yield f"{serving[0]} holds the VIPs too; let VRRP (IP protocol 112) pass between the balancers"
 
 
 def _pools(balancer: Balancer) -> Iterator[str]:

@@ -34,6 +34,7 @@ def render(balancer: Balancer) -> str:
     return "".join(
         [
             _metric("agent_up", "Whether the agent runs.", [({}, agent)]),
+            *_of_cluster(status),
             *_of_farms(status),
             *_of_backends(status),
             *_of_pins(balancer),
@@ -53,6 +54,16 @@ def render(balancer: Balancer) -> str:
             ),
         ]
     )
+
+
+def _of_cluster(status: Status) -> Iterator[str]:
+    # A stopped agent's last report may be long out of date.
+    if (cluster := status["cluster"]) and status["agent"] == "running":
+        own, heard = cluster["own"], [({"peer": name}, bool(peer)) for name, peer in cluster["peers"].items()]
+        yield _metric("cluster_serving", "Whether this balancer holds or announces the VIPs.", [({}, own["serving"])])
+        yield _metric("cluster_fit", "Whether it may take traffic.", [({}, own["fit"])])
+        yield _metric("cluster_standby", "Whether an operator has put it on standby.", [({}, own["standby"])])
+        yield _metric("cluster_peer_heard", "Whether it hears that balancer.", heard)
 
 
 def _of_farms(status: Status) -> Iterator[str]:

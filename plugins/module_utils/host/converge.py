@@ -138,9 +138,12 @@ def _await_cluster() -> list[str]:
         report = membership.read_report()
         everyone = (report["own"], *report["peers"].values()) if report else ()
         is_ready = report and (report["own"]["fit"] or report["own"]["standby"])
-        if is_ready and any(condition and condition["serving"] for condition in everyone):
+        silent = membership.silent_routers() if report and report["failover"] == "bgp" else {}
+        if is_ready and not silent and any(condition and condition["serving"] for condition in everyone):
             return []
         if time.monotonic() > deadline:
+            if silent:
+                return [f"there is no BGP session with {router} ({state})" for router, state in silent.items()]
             cause = (report["waiting_for"] or "no balancer serves") if report else "the agent says nothing"
             return [f"the cluster is not ready: {cause}; see nftfarm doctor"]
         time.sleep(0.1)

@@ -167,6 +167,9 @@ class Cluster(TypedDict):
     address: str  # this host's, on the link that they share
     peers: list[Peer]
     floating: list[Vip]  # keepalived holds these
+    anchor: Vip | None  # and this one, which stands for them in its adverts
+    copies_connections: bool
+    bfd_ports: list[int]
 
 
 class Declared(TypedDict):
@@ -211,4 +214,5 @@ def declared_tables(side: Side, declared: Declared) -> set[tuple[str, str]]:
 
 def floating_addresses(declared: Declared | None) -> set[tuple[str, str]]:
     cluster = declared["cluster"] if declared else None
-    return {(vip["address"], vip["device"]) for vip in cluster["floating"]} if cluster else set()
+    held = [*cluster["floating"], cluster["anchor"]] if cluster else []
+    return {(vip["address"], vip["device"]) for vip in held if vip}

@@ -11,10 +11,11 @@ from typing import NamedTuple
 from ..nft.kernel import Json, Kernel, NftError
 from . import network
 from .commands import SEARCH_PATH, run
-from .declared import Declared, Family, Pool
+from .declared import AGENT_PORT, CONNTRACK_PORT, Cluster, Declared, Family, Pool, family_of
 
 _ENDS_IN_REFUSAL = re.compile(r"(counter( packets \d+ bytes \d+)? )?(drop|reject)\b.*")
 _UNTRACKED = "ct state untracked", "-m conntrack --ctstate UNTRACKED"
+_VRRP = r"(l4proto|protocol|nexthdr|-p) [^.\n]*\b(112|vrrp)\b"
 _IPTABLES: dict[Family, tuple[str, str]] = {"ip": ("iptables", "ip_tables"), "ip6": ("ip6tables", "ip6_tables")}
 
 
@@ -30,6 +31,7 @@ class Passage(NamedTuple):
 
 def obstacles(kernel: Kernel, declared: Declared) -> list[str]:
     passages = list(dict.fromkeys(item for pool in declared["pools"] for item in _passages(pool, declared)))
+    passages += _between_balancers(declared["cluster"]) if declared["cluster"] else ()
     if not passages:
         return []
     found = [*_in_nftables(kernel, passages), *_in_iptables(passages)]
@@ -53,6 +55,17 @@ def _passages(pool: Pool, declared: Declared) -> Iterator[Passage]:
             yield from _left_to_routing(family, declared)
 
 
+def _between_balancers(cluster: Cluster) -> Iterator[Passage]:
+    family = family_of(cluster["address"])
+    ports = [("the agents' channel", "tcp", AGENT_PORT)] * bool(cluster["peers"])
+    ports += [("conntrackd's copies", "udp", CONNTRACK_PORT)] * cluster["copies_connections"]
+    ports += [("BFD", "udp", port) for port in cluster["bfd_ports"]]
+    for traffic, protocol, port in ports:
+        yield Passage(family, "input", traffic, f"{protocol} dport {port}", f"-p {protocol} --dport {port}")
+    if cluster["failover"] == "vrrp":
+        yield Passage(family, "input", "VRRP", "meta l4proto 112", "-p 112")
+
+
 def _left_to_routing(family: Family, declared: Declared) -> Iterator[Passage]:
     idle = {name for name, link in network.links().items() if not link.running}
     are_plain = all(route.plain or route.device in idle for route in network.routes(family))
@@ -72,7 +85,8 @@ def _in_nftables(kernel: Kernel, passages: list[Passage]) -> Iterator[str]:
             accepting = [rule for of_chain in rules.values() for rule in of_chain if " accept" in rule]
             for passage in through:
                 *key, value = passage.nft.split()
-                if not any(re.search(rf"{' '.join(key)} [^.]*{re.escape(value)}\b", rule) for rule in accepting):
+                pattern = _VRRP if passage.traffic == "VRRP" else rf"{' '.join(key)} [^.]*{re.escape(value)}\b"
+                if not any(re.search(pattern, rule) for rule in accepting):
                     cure = f"nft insert rule {family} {table} {name} {passage.nft} accept"
                     yield _complaint(f"the chain {name} of table {family} {table}", passage, cure)
 
@@ -97,7 +111,8 @@ def _in_iptables(passages: list[Passage]) -> Iterator[str]:
             for passage in (passage for passage in passages if passage.family == family):
                 chain, (*_, option, value) = passage.hook.upper(), passage.iptables.split()
                 refuses = re.search(rf"^(-P {chain} DROP|-A {chain} -j (DROP|REJECT))", rules, re.MULTILINE)
-                if refuses and not re.search(rf"{option} \S*{re.escape(value)}\b.*-j ACCEPT", rules):
+                pattern = _VRRP if passage.traffic == "VRRP" else rf"{option} \S*{re.escape(value)}\b"
+                if refuses and not re.search(rf"{pattern}.*-j ACCEPT", rules):
                     place = "DOCKER-USER" if chain == "FORWARD" and "-N DOCKER-USER" in rules else chain
                     cure = f"{tool} -I {place} {passage.iptables} -j ACCEPT"
                     yield _complaint(f"the chain {chain} of {tool}", passage, cure)

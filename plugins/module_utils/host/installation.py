@@ -45,10 +45,10 @@ class Installation:
         rewritten = {path.name for path in self._files}
         damaged = not self._files.keys().isdisjoint(program)
         self._to_remove = [unit for unit in (*units, *daemons) if unit not in files and unit in rewritten]
-        self._to_start = [unit for unit in units if unit in files and (damaged or unit in rewritten or not _runs(unit))]
+        self._to_start = [unit for unit in units if unit in files and (damaged or unit in rewritten or not runs(unit))]
         # Restarting one of these would move the VIPs.
         self._to_reload = [
-            unit for unit, name in daemons.items() if unit in files and ({unit, name} & rewritten or not _runs(unit))
+            unit for unit, name in daemons.items() if unit in files and ({unit, name} & rewritten or not runs(unit))
         ]
 
     @property
@@ -98,6 +98,6 @@ def remove_directories_if_unused() -> None:
             shutil.rmtree(directory, ignore_errors=True)
 
 
-def _runs(unit: str) -> bool:
+def runs(unit: str) -> bool:
     state = run("systemctl", "show", "--property=ActiveState,UnitFileState", unit).split()
     return {"ActiveState=active", "UnitFileState=enabled"} <= set(state)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import random
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -98,9 +99,9 @@ class Live:
                     self.overrides[pool["farm"]].setdefault(member["name"], stored)
 
     def stamp(self, farm: str, backend: str) -> None:
-        """Later than the last one, even if that came from a balancer whose clock is ahead."""
+        """Later than the last one, even if that came from a balancer whose clock is ahead, and unlike any other's."""
         of_farm = self.stamps.setdefault(farm, {})
-        of_farm[backend] = max(time.time(), of_farm.get(backend, 0) + 0.001)
+        of_farm[backend] = max(time.time(), of_farm.get(backend, 0)) + random.uniform(0.001, 0.01)
 
     def take_later(self, other: Live) -> set[str]:
         """Adopt what the other has heard since, and name the farms concerned."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 from collections.abc import Collection
 from typing import TypedDict, cast
@@ -72,6 +73,16 @@ def send_connections() -> None:
     configuration = store.CONFIG_DIRECTORY / CONFIGURATIONS[CONNTRACK_UNIT]
     for order in ("-R", "-B") if configuration.exists() else ():
         run("conntrackd", "-C", str(configuration), order, check=False)
+
+
+def silent_routers() -> dict[str, str]:
+    """BIRD's word on each session that is not established, by the router's address."""
+    listing = run("birdc", "-s", str(store.RUN_DIRECTORY / "bird.ctl"), "show", "protocols", check=False)
+    return {
+        name.replace("_", "." if re.fullmatch(r"\d+(_\d+){3}", name) else ":"): " ".join(state.split())
+        for name, state in re.findall(r"^peer_(\w+) +BGP +\S+ +\S+ +\S+ +(.*)", listing, re.MULTILINE)
+        if not state.startswith("Established")
+    }
 
 
 def is_on_standby() -> bool:

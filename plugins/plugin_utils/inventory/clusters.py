@@ -15,7 +15,11 @@ _ASN = values.integer(1, 2**32 - 1)
 
 
 def _password(value: object) -> str:
-    if isinstance(value, bool) or not re.fullmatch(r"[ !#-\[\]-~]{1,80}", str(value)):
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, str | int)
+        or not re.fullmatch(r"[ !#-\[\]-~]{1,80}", str(value))
+    ):
         raise BadValueError('is not allowed; give up to 80 ASCII characters without " and \\')
     return str(value)
 
@@ -48,13 +52,20 @@ def _nested(value: object, keys: Mapping[str, Key]) -> dict[str, Any]:
     faults = Faults()
     if not isinstance(value, Mapping):
         raise BadValueError(f"is not a mapping; its keys are {', '.join(keys)}")
-    # The value of a misspelt key may be the password.
-    settings = read_settings("", {key: item if key in keys else "..." for key, item in value.items()}, keys, faults)
+    # A misspelt key, or a mapping where none belongs, may hold the password.
+    given = {key: _without_mappings(item) if key in keys else "..." for key, item in value.items()}
+    settings = read_settings("", given, keys, faults)
     try:
         faults.refuse_if_any()
     except RefusedError as refusal:
         raise BadValueError(*(fault.removeprefix(".") for fault in refusal.faults)) from None
     return settings
+
+
+def _without_mappings(value: object) -> object:
+    if isinstance(value, list):
+        return [_without_mappings(item) for item in value]
+    return dict.fromkeys(value, "...") if isinstance(value, Mapping) else value
 
 
 def find_clusters(farms: Sequence[Farm], hosts: Mapping[str, Host], faults: Faults) -> dict[str, Cluster]:

@@ -44,7 +44,9 @@ class ClusterLayout:
         self._on_backends = {vip for farm in self.farms if farm.topology.keeps_the_vip for vip in farm.vips}
         has_nat = any(farm.topology in (Topology.SNAT, Topology.DNAT) for farm in self.farms)
         self.copies_connections = has_nat and self.failover == "vrrp" and bool(self.peers)
-        self.own_addresses = sorted(address for address in self._links.own if not address.startswith("fe80:"))
+        # A balancer tracks the connections that end on it by itself, and a copy would clash with that.
+        of_members = (b.addresses.values() for farm in self.farms for b in farm.backends if b.name in cluster.members)
+        self.uncopied = sorted(a for a in self._links.own.union(*of_members) if not a.startswith("fe80:"))
 
     @property
     def shared_vips(self) -> list[str]:
@@ -67,7 +69,7 @@ class ClusterLayout:
     @property
     def anchor(self) -> str:
         """The only address in adverts, which peers drop if theirs differs. So a VIP can be added host by host."""
-        return f"fe80::6e66:{self.router_id:x}/128" if self.is_ipv6 else f"169.254.102.{self.router_id}/32"
+        return f"fe80::6e66:{self.router_id:x}" if self.is_ipv6 else f"169.254.102.{self.router_id}"
 
     @property
     def bgp_router_id(self) -> str:
@@ -96,7 +98,17 @@ class ClusterLayout:
         return [membership.VRRP_UNIT, *[membership.CONNTRACK_UNIT] * self.copies_connections]
 
     def declare(self) -> declared.Cluster:
-        return declared.Cluster(failover=self.failover, address=self.address, peers=self.peers, floating=self.floating)
+        bgp = self.settings.bgp if self.failover == "bgp" else None
+        watched = [n.address for n in bgp.neighbours if n.address in self._hops] if bgp and bgp.bfd else []
+        return declared.Cluster(
+            failover=self.failover,
+            address=self.address,
+            peers=self.peers,
+            floating=self.floating,
+            anchor=Vip(address=self.anchor, device=self.device, probe=False) if self.failover == "vrrp" else None,
+            copies_connections=self.copies_connections,
+            bfd_ports=sorted({4784 if self.is_routers_away(address) else 3784 for address in watched}),
+        )
 
     def memo(self) -> dict[str, object]:
         return {"peers": self.peers, "priority": self.priority}

@@ -1,0 +1,121 @@
+"""What the tests of every kind of cluster share."""
+
+import json
+import time
+from collections import Counter
+from contextlib import ExitStack
+
+from lab.client import Client
+from lab.process import wait_for
+from lab.site import Site
+from stage import INVENTORY
+
+# Enough for a takeover on a busy machine, with TCP's growing pauses after it.
+PATIENCE = 15
+# Several times what a copy takes to reach the other balancers on a busy machine.
+COPYING_SECONDS = 2
+
+
+class Streams(ExitStack):
+    """Held connections, each with the backend that it first reached."""
+
+    def __init__(self, node, services):
+        super().__init__()
+        self._client, self._services = Client(node, timeout=PATIENCE), services
+        self._held = []
+
+    def __len__(self):
+        return len(self._held)
+
+    def open(self, each):
+        """Give the backends that the new ones have reached, by service."""
+        reached = {}
+        for service in self._services:
+            flows = [
+                (service, flow, flow.ask().backend) for flow in self.enter_context(self._client.hold(each, *service))
+            ]
+            reached[service] = {backend for *_, backend in flows}
+            self._held += flows
+        return reached
+
+    def broken(self):
+        found = Counter()
+        for service, flow, backend in self._held:
+            flow.socket.settimeout(1 if found else PATIENCE)
+            try:
+                if flow.ask().backend != backend:
+                    found[service, "moved"] += 1
+            except OSError as error:
+                found[service, type(error).__name__] += 1
+        return dict(found)
+
+
+class Traffic(ExitStack):
+    """New connections to each service throughout a block, none of which may fail."""
+
+    def __init__(self, node, services):
+        super().__init__()
+        client = Client(node, timeout=PATIENCE)
+        self.loads = {service: self.enter_context(client.load(*service, rate=10)) for service in services}
+
+    def __exit__(self, kind, *error):
+        super().__exit__(kind, *error)
+        if not kind:
+            assert {service: load.failures for service, load in self.loads.items() if load.failures} == {}
+            assert all(load.answers for load in self.loads.values())
+
+
+def status(node):
+    return json.loads(node.run("nftfarm status --json").stdout)
+
+
+def backend_of(node, farm, name):
+    return next(b for f in status(node)["farms"] if f["name"] == farm for b in f["backends"] if b["name"] == name)
+
+
+def problems(node):
+    return json.loads(node.run("nftfarm doctor --json", check=False).stdout)["problems"]
+
+
+def holders(lab, names, address):
+    return [name for name in names if lab[name].run(f"ip -oneline address show dev eth0 to {address}").stdout]
+
+
+def settled(lab, names, address):
+    """Wait until one of them holds the address and all are fit and hear each other. The holder comes first."""
+    order = []
+
+    def is_settled():
+        texts = [lab[name].run("cat /run/nftfarm/cluster.json", check=False).stdout for name in names]
+        reports = [json.loads(text) for text in texts if text]
+        holding = holders(lab, names, address)
+        order[:] = [*holding, *(name for name in names if name not in holding)]
+        views = [(peer, report["peers"][peer]) for report in reports for peer in names if peer in report["peers"]]
+        agreed = all(view and view["fit"] and view["serving"] == (peer in holding) for peer, view in views)
+        return len(holding) == 1 and len(reports) == len(names) and agreed
+
+    wait_for(is_settled, f"{', '.join(names)} to settle")
+    return [lab[name] for name in order]
+
+
+def seconds_until_served(node, service):
+    started, hasty = time.monotonic(), Client(node, timeout=0.1)
+
+    def is_served():
+        try:
+            return hasty.ask(*service)
+        except OSError:
+            return False
+
+    wait_for(is_served, f"{service} to be served")
+    return time.monotonic() - started
+
+
+def main_pids(lab, names, unit):
+    pids = [int(lab[name].run(f"systemctl show --value -p MainPID {unit}").stdout) for name in names]
+    assert all(pids)
+    return pids
+
+
+def play(lab, playbook, *arguments, **settings):
+    return Site(lab, INVENTORY, playbook=str(playbook)).run(*arguments, **settings)

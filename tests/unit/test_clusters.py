@@ -1,0 +1,154 @@
+"""What a cluster refuses, and how its balancers come to agree."""
+
+import copy
+from unittest import mock
+
+import pytest
+from declared_pools import KEYS, decision, pool
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ansible_collections.nftfarm.lb.plugins.module_utils.agent.clock import Ends, HandoverClock
+from ansible_collections.nftfarm.lb.plugins.module_utils.agent.pin_copies import Pin, _is_news
+from ansible_collections.nftfarm.lb.plugins.module_utils.host.declared import pool_id
+from ansible_collections.nftfarm.lb.plugins.module_utils.host.handover import Slot, Table, hand_over
+from ansible_collections.nftfarm.lb.plugins.module_utils.host.live import Live
+from ansible_collections.nftfarm.lb.plugins.module_utils.host.policy import Lane
+from inventories import farm, faults_of, plan_of
+
+BGP = {"as": 65001, "peers": ["10.0.0.1"]}
+
+
+def on_both(**variables):
+    return {"lb1": variables, "lb2": variables}
+
+
+def test_two_balancers_use_vrrp_unasked_and_one_uses_nothing():
+    assert {name: cluster.failover for name, cluster in plan_of(web=farm()).clusters.items()} == {
+        "lb1": "vrrp",
+        "lb2": "vrrp",
+    }
+    assert plan_of(groups={"balancers": ["lb1"]}, web=farm()).clusters == {}
+    assert plan_of({"lb2": {"lb_present": False}}, web=farm()).clusters == {}
+    assert plan_of(on_both(lb_failover="none"), web=farm()).clusters == {}
+
+
+@pytest.mark.parametrize(
+    ("hosts", "settings", "words"),
+    [
+        *((on_both(lb_bgp=BGP), {"topology": name}, "use dsr, l3dr or tunnel") for name in ("snat", "dnat")),
+        (on_both(lb_bgp=BGP), {"topology": "dsr", "hash_on": ["src_addr", "dst_mac"]}, "dst_mac differs"),
+        (on_both(lb_bgp=BGP), {"topology": "dsr", "scheduler": "round_robin"}, "lb_farm_web.scheduler"),
+        (on_both(lb_bgp=BGP, lb_gateway="10.0.0.9"), {"topology": "dsr"}, "cannot move without VRRP"),
+        (on_both(lb_failover="bgp"), {"topology": "dsr"}, "lb_bgp of lb1: is missing"),
+        (on_both(lb_bgp={"as": 65001}), {"topology": "dsr"}, "peers: is missing"),
+        (on_both(lb_agent=False), {}, "lb_failover: none"),
+        (on_both(lb_vrrp={"id": 256}), {}, "256"),
+        (on_both(lb_vrrp={"multicats": True}), {}, "did you mean multicast?"),
+        (on_both(lb_failover="vrp"), {}, "did you mean vrrp?"),
+        ({"lb1": {"lb_vrrp": {"id": 5}}}, {}, "differs between lb1 and lb2"),
+        ({"lb1": {"lb_bgp": BGP}}, {"topology": "dsr"}, "differs between lb1 and lb2"),
+        ({"lb1": {"lb_gateway": "10.0.0.9"}}, {}, "differs between lb1 and lb2"),
+        ({}, {"topology": "l3dr", "group": "balancers"}, "use snat or dsr"),
+    ],
+)
+def test_what_cannot_work_in_a_cluster_is_refused(hosts, settings, words):
+    assert words in "\n".join(faults_of(hosts, web=farm(**settings)))
+
+
+def test_clusters_that_overlap_are_refused():
+    groups = {"balancers": ["lb1", "lb2", "lb3"], "east": ["lb1", "lb2"], "west": ["lb2", "lb3"]}
+    farms = {"one": farm(balancers="east"), "two": farm(balancers="west", vips="10.0.0.101")}
+    assert "lb2 would fail over both" in faults_of({"lb3": {"ansible_host": "10.0.0.4"}}, groups, **farms)[0]
+
+
+@pytest.mark.parametrize(
+    "bgp",
+    [
+        BGP | {"password": 'hush"; protocol'},
+        BGP | {"password": "hush\n"},
+        BGP | {"password": ["hush"]},
+        BGP | {"password": None, "pasword": "hush"},
+        BGP | {"password": None},
+        [BGP | {"password": "hush"}],
+        BGP | {"peers": [{"address": "10.0.0.1", "password": "hush"}]},
+    ],
+)
+def test_a_refusal_never_shows_the_password(bgp):
+    faults = "\n".join(faults_of(on_both(lb_bgp=bgp), web=farm(topology="dsr")))
+    assert "lb_bgp" in faults
+    assert "hush" not in faults
+
+
+def weight(value):
+    return {"weight": {"value": value, "inventory": 1}} if value else {}
+
+
+def in_force(live):
+    return {(name, backend): order for name, of in live.overrides.items() for backend, order in of.items() if order}
+
+
+BALANCER = st.integers(0, 2)
+ORDER = st.tuples(BALANCER, st.sampled_from(["web", "dns"]), st.sampled_from(["a", "b"]), st.integers(0, 3))
+
+
+@given(
+    st.lists(ORDER | st.tuples(BALANCER, BALANCER), max_size=30), st.lists(st.integers(0, 3), min_size=3, max_size=3)
+)
+def test_balancers_agree_on_orders_whatever_their_clocks_and_whoever_was_away(steps, clocks):
+    lives = [Live(), Live(), Live()]
+    for first, *rest in steps:
+        if len(rest) == 1:
+            lives[first].take_later(copy.deepcopy(lives[rest[0]]))
+            continue
+        name, backend, value = rest
+        before = copy.deepcopy(lives[first])
+        lives[first].overrides.setdefault(name, {})[backend] = weight(value)
+        with mock.patch("time.time", return_value=1000.0 + clocks[first]):
+            lives[first].stamp(name, backend)
+        assert lives[first].take_later(before) == set(), "an order lost to one that it had replaced"
+    for listener in lives:
+        for speaker in lives:
+            listener.take_later(copy.deepcopy(speaker))
+
+    assert in_force(lives[0]) == in_force(lives[1]) == in_force(lives[2])
+    assert [lives[0].take_later(other) for other in lives] == [set()] * 3
+
+
+@given(st.integers(1, 500), st.lists(st.integers(1, 60), min_size=1, max_size=25), st.sampled_from([4, 8]))
+def test_a_borrowed_slot_lasts_exactly_as_long_as_its_loan(seconds, pauses, lenders_buckets):
+    now, web, serving = 0, pool(protocols=["tcp"]), decision(KEYS[:2])
+    clock, owners = HandoverClock(lambda: now), dict.fromkeys(range(4), KEYS[0])
+    slot, table = Slot(Lane.CONNECTIONS, 2, KEYS[1]), Table(4, owners)
+    clock.loans[pool_id(web)] = Ends(lenders_buckets, {slot: seconds}, {slot: seconds})
+    for pause in pauses:
+        table = hand_over(table, owners, [Lane.CONNECTIONS], serving, clock(web, table, serving, {}))
+        clock.keep_only(web, table)
+        expected = {slot} if now < seconds and lenders_buckets == table.size else set()
+        assert (table.strays, table.previous) == (expected, expected)
+        now += pause
+
+
+@given(st.integers(4, 3600), st.lists(st.tuples(st.floats(0.3, 1), st.booleans()), max_size=200))
+def test_the_copy_of_a_pin_in_use_never_expires_and_is_seldom_sent(lifetime, looks):
+    now, sent = 0.0, 0
+    pin = shared = Pin("a", lifetime)
+    for share, has_traffic in looks:
+        now += share * lifetime / 4
+        if now >= pin.until:
+            break
+        assert shared.until + 1 >= now
+        if has_traffic:
+            pin = Pin("a", now + lifetime)
+        if _is_news(pin, shared, now):
+            shared, sent = pin, sent + 1
+    assert sent <= 1 + 3 * now / lifetime
+
+
+@given(st.integers(10, 3600))
+def test_a_pin_that_is_new_has_moved_or_is_closing_is_news(left):
+    shared = Pin("a", left)
+    assert not _is_news(shared, shared, 0)
+    assert _is_news(shared, None, 0)
+    assert _is_news(Pin("b", left), shared, 0)
+    assert _is_news(Pin("a", 5), shared, 0)
