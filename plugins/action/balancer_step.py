@@ -30,7 +30,13 @@ class ActionModule(StepAction):
             needed |= {"openssl", "keepalived" if cluster.failover == "vrrp" else "bird2"}
             needed |= {"conntrackd"} if any(farm.topology.tracks_connections for farm in farms) else set()
         packages = sorted(needed.intersection(survey["missing_packages"])) if self._present else []
-        return {"packages": packages, "is_new": bool(packages or (cluster and not survey["certificate"]))}
+        peers = [peer["name"] for peer in (survey["memo"].get("cluster") or {}).get("peers", ())]
+        has_heir = any(name in plan.balancers and plan.hosts[name].present for name in peers)
+        return {
+            "packages": packages,
+            "is_new": bool(packages or (cluster and not survey["certificate"])),
+            "is_leaving": has_heir and not self._present,
+        }
 
     def _introduce(self) -> Result:
         """Look again now that it has its packages, and give it a key that the other balancers can know it by."""

@@ -13,6 +13,7 @@ options:
   step:
     description:
       - V(survey) reads the host's network, and V(apply) renders and applies its farms.
+      - V(introduce) surveys a new balancer again, and gives it a key for its cluster.
       - V(forget) drops the host's note of backends that have been cleaned since.
     type: str
     choices: [survey, introduce, apply, forget]

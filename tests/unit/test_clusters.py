@@ -137,11 +137,11 @@ def test_the_copy_of_a_pin_in_use_never_expires_and_is_seldom_sent(lifetime, loo
         now += share * lifetime / 4
         if now >= pin.until:
             break
-        assert shared.until + 1 >= now
         if has_traffic:
             pin = Pin("a", now + lifetime)
         if _is_news(pin, shared, now):
             shared, sent = pin, sent + 1
+        assert shared.until + 1 >= now
     assert sent <= 1 + 3 * now / lifetime
 
 

@@ -61,7 +61,8 @@ class Traffic(ExitStack):
     def __exit__(self, kind, *error):
         super().__exit__(kind, *error)
         if not kind:
-            assert {service: load.failures for service, load in self.loads.items() if load.failures} == {}
+            failures = {service: load.failures for service, load in self.loads.items() if load.failures}
+            assert not failures, failures
             assert all(load.answers for load in self.loads.values())
 
 

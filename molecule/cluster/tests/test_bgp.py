@@ -114,10 +114,10 @@ def test_two_become_four_under_load_and_share_it_evenly(stage):
     for service, client in zip(DSR, stage.addresses("client"), strict=True):
         with ExitStack() as stack:
             taps = [stack.enter_context(tapped(stage[name])) for name in ALL]
-            stage.ask(*service, count=600)
+            stage.ask(*service, count=1000)
             counts = [sum(source(frame) == client for frame in tap.frames(outgoing=True)) for tap in taps]
         print(f"{service}: {counts}")
-        assert all(0.17 < count / sum(counts) < 0.33 for count in counts), counts
+        assert all(0.18 < count / sum(counts) < 0.32 for count in counts), counts
 
 
 def test_streams_outlive_a_standby_and_a_power_cut(stage):

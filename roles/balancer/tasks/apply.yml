@@ -11,6 +11,14 @@
     step: introduce
   when: balancer_survey.is_new
 
+# While the others still run their daemons, and this one its rules. It goes even if none of them is ready.
+- name: Hand the traffic to the balancers that stay
+  ansible.builtin.command: /usr/local/sbin/nftfarm standby
+  register: balancer_standby
+  changed_when: balancer_standby.rc == 0
+  failed_when: false
+  when: balancer_survey.is_leaving
+
 - name: Apply the farms
   nftfarm.lb.balancer_step:
     step: apply
