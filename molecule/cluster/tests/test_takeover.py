@@ -1,10 +1,13 @@
 """A balancer fails, is cut off or stands by, and connections go on."""
 
 import time
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import cycle
 
 from clustering import (
     COPYING_SECONDS,
+    PATIENCE,
     Streams,
     Traffic,
     backend_of,
@@ -15,11 +18,12 @@ from clustering import (
     seconds_until_served,
     settled,
 )
-from clusters import FARMS, GATEWAYS, OF_THE_TRIO, PAIR, SERVICES, TRIO, VIP, VIP6
+from clusters import BRIEF, BRIEF_IDLE_SECONDS, FARMS, GATEWAYS, OF_THE_TRIO, PAIR, SERVICES, TRIO, VIP, VIP6
 
 from lab.client import Client
 from lab.neighbours import who_has
 from lab.process import wait_for
+from lab.wiring import unplug
 from stage import backends_of, farm, vips
 
 FIRST = dict(zip(FARMS, ("near1", "near1", "near1", "back1", "back1"), strict=True))
@@ -167,6 +171,55 @@ def test_three_balancers_on_ipv6_multicast_keep_streams_through_two_losses(lab):
         lab.power_on(*set(TRIO).difference(left))
         settled(lab, TRIO, OF_THE_TRIO[0])[0].run("nftfarm standby && nftfarm resume")
         assert streams.broken() == {}
+
+
+def test_busy_streams_outlive_their_idle_timeout_between_two_moves(lab):
+    def move():
+        settled(lab, TRIO, BRIEF[0])[0].run("nftfarm standby && nftfarm resume")
+
+    with Streams(lab["client"], [BRIEF]) as streams, ThreadPoolExecutor(1) as mover:
+        streams.open(10)
+        for pause in (1, BRIEF_IDLE_SECONDS + 2):
+            moved = mover.submit(lambda pause=pause: time.sleep(pause) or move())
+            while not wait([moved], timeout=0.5).done:
+                assert streams.broken() == {}
+            moved.result()
+        assert streams.broken() == {}
+
+
+def test_a_power_cut_loses_only_flows_of_its_last_moments(lab, pair):
+    active, _ = pair
+    # In a handover, a new flow of a stateless farm depends on its pin.
+    active.run("nftfarm drain dsr near1")
+    client, opened, services = Client(lab["client"], timeout=0.5), [], (SERVICES[0], SERVICES[4])
+    with ExitStack() as stack, ThreadPoolExecutor(1) as cutter:
+        # The cable alone, since the rest of a power cut can take longer than the takeover.
+        cut = cutter.submit(
+            lambda: time.sleep(COPYING_SECONDS + 1) or unplug(lab.controller, [active.interfaces[0].port])
+        )
+        for service in cycle(services):
+            if wait([cut], timeout=0.01).done:
+                break
+            with suppress(OSError):
+                flow = stack.enter_context(client.connect(*service))
+                opened.append((service, flow, flow.ask().backend, time.monotonic()))
+        cut.result()
+        lab.power_off(active.name, orderly=False)
+        for service in services:
+            seconds_until_served(lab["client"], service)
+        last, ages = opened[-1][-1], {service: [0.0] for service in services}
+        for service, flow, backend, at in opened:
+            flow.socket.settimeout(PATIENCE if last - at > COPYING_SECONDS else 1)
+            with suppress(OSError):
+                if flow.ask().backend == backend:
+                    continue
+            ages[service].append(round(last - at, 3))
+    lab.power_on(active.name)
+    settled(lab, PAIR, VIP)[0].run("nftfarm enable dsr near1")
+
+    print(f"of {len(opened)} flows, lost by age:", {service: lost[1:] for service, lost in ages.items()})
+    assert last - opened[0][-1] > COPYING_SECONDS
+    assert max(map(max, ages.values())) < COPYING_SECONDS
 
 
 def test_a_run_adds_a_vip_under_load_by_reloading_and_spares_foreign_files(lab, pair, site):

@@ -10,11 +10,12 @@ from typing import Any
 from ..host.declared import Cluster, Pool
 from ..host.handover import Slot
 from ..host.live import Live
-from ..host.membership import Condition, send_connections
+from ..host.membership import Condition
 from ..host.policy import Lane
 from ..nft.kernel import Kernel
 from .channel import Channel, Message
 from .clock import Ends, HandoverClock
+from .connection_copies import ConnectionCopies
 from .pin_copies import PinCopies, maps_of
 
 log = logging.getLogger("nftfarm")
@@ -32,6 +33,7 @@ class Fellowship:
         self._channel = Channel(cluster)
         self._clock = clock
         self._pins = PinCopies(kernel)
+        self._connections = ConnectionCopies()
         self._heard: dict[str, tuple[Condition, float]] = {}
         self._told: dict[str, Any] = {}
         self._telling_due = 0.0
@@ -68,6 +70,7 @@ class Fellowship:
         return bool(farms)
 
     def tell(self, pools: Mapping[str, Pool], live: Live, own: Condition) -> None:
+        self._connections.tend(pools.values(), serving=own["serving"])
         started = time.monotonic()
         is_everything = self._channel.has_new_listener.is_set() or own != self._told.get("condition")
         if started < self._telling_due and not is_everything:
@@ -77,7 +80,7 @@ class Fellowship:
             self._told.clear()
             self._pins.forget_what_was_told()
             if own["serving"]:
-                send_connections()
+                self._connections.send_all()
         self._told["condition"] = own
         message: Message = {"condition": own, "is_everything": is_everything}
         if self._is_news("overrides", repr(live.stamps)):

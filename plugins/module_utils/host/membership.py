@@ -68,13 +68,6 @@ def announce(vips: Collection[str]) -> bool:
     return is_new
 
 
-def send_connections() -> None:
-    """conntrackd does not pass on by itself what it got from the balancer that served before."""
-    configuration = store.CONFIG_DIRECTORY / CONFIGURATIONS[CONNTRACK_UNIT]
-    for order in ("-R", "-B") if configuration.exists() else ():
-        run("conntrackd", "-C", str(configuration), order, check=False)
-
-
 def silent_routers() -> dict[str, str]:
     """BIRD's word on each session that is not established, by the router's address."""
     listing = run("birdc", "-s", str(store.RUN_DIRECTORY / "bird.ctl"), "show", "protocols", check=False)

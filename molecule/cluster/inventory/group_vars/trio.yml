@@ -9,3 +9,12 @@ lb_farm_six:
   scheduler: random
   vips: ["fd00::150"]
   ports: [8085]
+
+lb_farm_brief:
+  balancers: trio
+  group: near
+  topology: snat
+  scheduler: random
+  vips: ["fd00::151"]
+  ports: [8086]
+  idle_timeout: 8
