@@ -14,26 +14,36 @@ hosts:
   router:
     interfaces: {front: 1, outside: 1}
     forwarding: true
-  lb1: &balancer
+  lb1:
     system: equipped
-    packages: [bird2, conntrackd, keepalived, openssl]
+    packages: &daemons [bird2, conntrackd, keepalived, openssl]
     interfaces: {front: 2, back: 2}
     routes: {default: router}
   lb2:
-    <<: *balancer
+    system: equipped
+    packages: *daemons
+    routes: {default: router}
     interfaces: {front: 3, back: 3}
   lb3:
-    <<: *balancer
+    system: equipped
+    packages: *daemons
+    routes: {default: router}
     interfaces: {front: 4}
   lb4:
-    <<: *balancer
+    system: equipped
+    packages: *daemons
+    routes: {default: router}
     interfaces: {front: 5}
   lb5:
-    <<: *balancer
+    system: equipped
+    packages: *daemons
+    routes: {default: router}
     interfaces: {front: 6}
   # It also plays the stranger, with daemons of its own.
   near1:
-    <<: *balancer
+    system: equipped
+    packages: *daemons
+    routes: {default: router}
     serves: true
     interfaces: {front: 11}
   near2:

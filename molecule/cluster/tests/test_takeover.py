@@ -178,8 +178,8 @@ def test_busy_streams_outlive_their_idle_timeout_between_two_moves(lab):
         settled(lab, TRIO, BRIEF[0])[0].run("nftfarm standby && nftfarm resume")
 
     with Streams(lab["client"], [BRIEF]) as streams, ThreadPoolExecutor(1) as mover:
-        streams.open(10)
-        for pause in (1, BRIEF_IDLE_SECONDS + 2):
+        for pause in (COPYING_SECONDS, BRIEF_IDLE_SECONDS + 2):
+            streams.open(10)
             moved = mover.submit(lambda pause=pause: time.sleep(pause) or move())
             while not wait([moved], timeout=0.5).done:
                 assert streams.broken() == {}
