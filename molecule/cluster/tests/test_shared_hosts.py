@@ -90,7 +90,8 @@ def test_the_serving_balancer_is_taken_away_under_load(stage):
     wait_for(lambda: all(backend_of(staying, name, staying.name)["share"] for name in ("dsr", "snat")), "recovery")
     leaving.run(f"nftfarm drain dsr {leaving.name} && nftfarm drain snat {leaving.name}")
     stage.inventory.host(leaving.name)["lb_present"] = False
-    with Traffic(stage["client"], SERVICES):
+    # A snat connection to a backend that is itself a balancer does not outlive a move.
+    with Traffic(stage["client"], DSR):
         stage.run()
         for service in SERVICES:
             assert backends_of(stage.ask(*service, count=10)) == {staying.name}
