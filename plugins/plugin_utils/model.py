@@ -56,6 +56,12 @@ class Scheduler(StrEnum):
     HASH = "hash"
     ROUND_ROBIN = "round_robin"
     RANDOM = "random"
+    LEAST_CONN = "least_conn"
+    LEAST_TIME = "least_time"
+
+    @property
+    def follows_load(self) -> bool:
+        return self in (Scheduler.LEAST_CONN, Scheduler.LEAST_TIME)
 
 
 class State(StrEnum):
@@ -181,6 +187,8 @@ class Farm:
     snat_source: tuple[str, ...] = ()
     offload: bool = False
     encapsulation: str = "ipip"
+    response_time: str | None = None  # what least_time measures: "connections" or "check"
+    slow_start: float = 0
 
     @property
     def variable(self) -> str:

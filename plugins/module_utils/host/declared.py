@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 Family = Literal["ip", "ip6"]
 Side = Literal["balancer", "backend"]
@@ -64,6 +64,21 @@ class Persistence(TypedDict):
     fixed: dict[str, int]  # prefix: backend number
 
 
+def waits_for_an_answer(check: Check) -> bool:
+    """Whether its duration tells how fast the service is, and not just the network."""
+    return check["type"] in ("http", "https", "dns", "banner", "script") or bool(check["options"].get("expect"))
+
+
+class Steering(TypedDict):
+    """Where the kernel counts a pool's connections, and where the agent says who gets the next ones."""
+
+    number: int  # the priority of the agent's frames
+    turns: int  # how many newcomers it places ahead
+    tally: str
+    open: str
+    silence: float  # after which a connection is no longer counted
+
+
 class Pool(TypedDict):
     """One address family of one farm."""
 
@@ -90,6 +105,9 @@ class Pool(TypedDict):
     udp_grace: float
     udp_idle: float  # how long the pin of a silent datagram flow lasts
     metered: bool
+    steering: NotRequired[Steering]
+    response_time: NotRequired[str]
+    slow_start: NotRequired[float]
 
 
 def pool_id(pool: Pool) -> str:

@@ -142,7 +142,10 @@ KEYS_BY_TYPE: dict[str, dict[str, Key]] = {
     | {
         "command": Key(_command, required_like="/usr/local/bin/check-db"),
         "user": Key(_matching(r"[\w.$-]+", "give a user's name"), "nobody"),
+        "reports": Key(values.boolean, False),
     },
+    "agent": {key: _TIMING[key] for key in ("interval", "timeout", "address")}
+    | {"port": Key(values.port, required_like="5555"), "send": Key(_payload)},
     "external": {},
 }
 
@@ -162,7 +165,9 @@ def read_checks(where: str, given: object, farm: Farm, faults: Faults) -> tuple[
     ]
     probes = [check for check in checks if check["type"] != "external"]
     # A backend that has lost its VIP would pass every check that goes straight to it.
-    if probes and default["through_vip"] and not any(check["through_vip"] for check in probes):
+    misses_the_vip = default["through_vip"] and not any(check["through_vip"] for check in probes)
+    # An agent that does not answer fails no one, so it cannot be the only check.
+    if (probes and misses_the_vip) or {check["type"] for check in checks} == {"agent"}:
         checks.append(default)
     return tuple(checks)
 
@@ -176,7 +181,7 @@ def _read(where: str, given: object, farm: Farm, default: Check, faults: Faults)
     settings = read_settings(where, written, KEYS_BY_TYPE[kind], faults)
     if settings.keys() != KEYS_BY_TYPE[kind].keys():
         return None
-    if "port" in settings and not settings["port"] and kind != "script":
+    if "port" in settings and not settings["port"] and kind not in ("script", "agent"):
         settings["port"] = _usual_port(kind, farm)
         if farm.ports[0] == (1, 65535) and not settings["port"] and not any(b.port for b in farm.members):
             faults.add(f"{where}.port", f"is missing, and the farm serves all ports; name the one for the {kind} check")
@@ -209,7 +214,9 @@ def _check(kind: str, settings: dict[str, Any], farm: Farm) -> Check:
             # Servers refuse a request whose Host differs from the name of the handshake.
             settings["host"] = settings["host"] or settings["sni"]
         settings["verify"] = bool(settings["ca_file"]) if settings["verify"] is None else settings["verify"]
-    protocol = {"udp": "udp", "dns": "udp", "icmp": None, "script": None, "external": None}.get(kind, "tcp")
+    protocol = {"udp": "udp", "dns": "udp", "icmp": None, "script": None, "agent": None, "external": None}.get(
+        kind, "tcp"
+    )
     on_service = protocol in farm.protocols and (
         not timing["port"] or any(p.covers(timing["port"]) for p in farm.ports)
     )

@@ -39,7 +39,7 @@ from .treatment import file_services, read_limits, read_log, read_marks, usual_h
 _FARM_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}")
 _LAST_TIER = 65536
 _IDLE_SECONDS = 900.0
-_POOL_KEYS = ("group", "backends", "fallback", "check", "persistence", "scheduler", "hash_on")
+_POOL_KEYS = ("group", "backends", "fallback", "check", "persistence", "scheduler", "hash_on", "slow_start")
 
 
 def _dscp_tag(value: object) -> int:
@@ -71,12 +71,18 @@ def _helper(value: object) -> str:
     return "none" if value is False else values.choice((*HELPERS, "none"))(value)
 
 
+def _slow_start(value: object) -> float:
+    return 0.0 if str(value).strip().lower() in ("none", "false", "no", "off") else values.duration(0, 86400)(value)
+
+
 FARM_KEYS = {
     "vips": Key(values.addresses, required_like="[192.0.2.10]"),
     "ports": Key(values.ports, required_like="[80, 443]"),
     "protocols": Key(values.choices((*PORT_PROTOCOLS, "all")), ("tcp",)),
     "topology": Key(values.choice(Topology), Topology.SNAT),
     "scheduler": Key(values.choice(Scheduler), Scheduler.HASH),
+    "response_time": Key(values.choice(("connections", "check"))),
+    "slow_start": Key(_slow_start, 0.0),
     "hash_on": Key(_hash_fields),
     "hash_seed": Key(values.integer(1, 2**32 - 1), 0x6E667466),
     "backend_port": Key(values.port),
@@ -159,7 +165,11 @@ class FarmReader:
             snat_source=settings["snat_source"],
             offload=settings["offload"],
             encapsulation=settings["encapsulation"],
+            response_time=settings["response_time"],
+            slow_start=settings["slow_start"],
         )
+        if farm.scheduler is Scheduler.LEAST_TIME and not farm.response_time:
+            farm = replace(farm, response_time="connections" if "tcp" in farm.protocols else "check")
         # A transfer on a port of its own must reach the server that offered it.
         has_data_ports = not is_local and len(farm.ports) > 1 and bool(file_services(farm))
         sticking = has_data_ports if settings["persistence"] is None else settings["persistence"]

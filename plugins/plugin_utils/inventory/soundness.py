@@ -9,6 +9,7 @@ from ...module_utils.host.buckets import MOST_BACKENDS, MOST_BUCKETS, table_size
 from ...module_utils.host.declared import FAMILY_NAMES
 from ..model import OTHER_PROTOCOLS, Endpoint, Farm, Host, Scheduler, Topology, describe_ports
 from .faults import Faults
+from .steering import check_steering
 
 MOST_FARMS = 10_000
 # The kernel's memory for tables, and the time to load them, grow with these.
@@ -44,6 +45,7 @@ def _buckets(farm: Farm) -> int:
 
 def check_farm(farm: Farm, hosts: Mapping[str, Host], faults: Faults) -> None:
     _check_scheduler(farm, faults)
+    check_steering(farm, hosts, faults)
     _check_translation(farm, faults)
     if farm.topology is not Topology.LOCAL:
         _check_backends(farm, hosts, faults)
@@ -82,11 +84,12 @@ def check_families(farm: Farm, faults: Faults) -> None:
 
 def _check_scheduler(farm: Farm, faults: Faults) -> None:
     connections = [protocol for protocol in farm.protocols if protocol != "udp"]
-    if farm.scheduler is not Scheduler.HASH and connections and not farm.topology.tracks_connections:
+    scatters = farm.scheduler in (Scheduler.ROUND_ROBIN, Scheduler.RANDOM)
+    if scatters and connections and not farm.topology.tracks_connections:
         faults.add(
             f"{farm.variable}.scheduler",
             f"{farm.scheduler} picks anew for every packet in {farm.topology}, which breaks {connections[0]} "
-            "connections; use hash, or the topology snat or dnat",
+            "connections; use hash or least_conn, or the topology snat or dnat",
         )
 
 

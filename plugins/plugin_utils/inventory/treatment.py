@@ -40,7 +40,7 @@ LOG_KEYS = {"prefix": Key(_prefix), "per_second": Key(COUNT, 10), "group": Key(v
 MARK_KEYS = {
     "offset": Key(MARK, required_like="0x100"),
     "count": Key(values.integer(1, 256), required_like="4"),
-    "series": Key(values.choice(Scheduler), Scheduler.ROUND_ROBIN),
+    "series": Key(values.choice(item for item in Scheduler if not item.follows_load), Scheduler.ROUND_ROBIN),
 }
 
 
