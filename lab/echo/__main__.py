@@ -4,38 +4,16 @@ import os
 import selectors
 import socket
 import sys
-import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
 from . import sctp
+from .conversation import Conversation
 from .protocol import MAX_PACKET, NAIVE_UDP_PORT, OTHER_PROTOCOL, PORTS, Answer, strip_ipv4_header
 
 # The socket module names it only from Python 3.12 on.
 _IP_PKTINFO = 8
-
-
-def _converse(name: str, connection: socket.socket) -> None:
-    with suppress(OSError), connection, connection.makefile("rb") as lines:
-        client, client_port = connection.getpeername()[:2]
-        address, port = connection.getsockname()[:2]
-        for line in lines:
-            answer = Answer(name, client, client_port, address, port, line.decode("latin-1").rstrip())
-            if line.startswith(b"send "):
-                connection.sendall(bytes(int(line.split()[1])))
-            elif line.startswith(b"GET "):
-                # Closing with unread headers would reset the connection.
-                while lines.readline().strip():
-                    pass
-                connection.sendall(b"HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n" + answer.encode())
-                return
-            else:
-                connection.sendall(answer.encode())
-
-
-def _accept(name: str, listener: socket.socket) -> None:
-    threading.Thread(target=_converse, args=(name, listener.accept()[0]), daemon=True).start()
 
 
 def _reply_to_sctp(request: bytes, seen: Answer) -> bytes | None:
@@ -48,7 +26,7 @@ def _reply_to_sctp(request: bytes, seen: Answer) -> bytes | None:
 
 def _reply(request: bytes, seen: Answer) -> bytes | None:
     # Two servers must not answer each other's answers for ever.
-    return None if request.startswith(b"{") else seen.encode()
+    return None if request.startswith(b'{"backend"') else seen.encode()
 
 
 def _receive(name: str, reply: Callable[[bytes, Answer], bytes | None], sock: socket.socket) -> None:
@@ -78,17 +56,17 @@ def _packet_socket(family: int, kind: int, *, protocol: int = 0, port: int = 0) 
 
 
 def _listen(name: str) -> selectors.BaseSelector:
-    handlers: dict[socket.socket, Callable[[socket.socket], None]] = {}
-    echo = partial(_receive, name, _reply)
+    handlers: dict[socket.socket, Callable[[socket.socket], object]] = {}
+    selector = selectors.DefaultSelector()
+    converse, echo = partial(Conversation, name, selector), partial(_receive, name, _reply)
     for family in (socket.AF_INET, socket.AF_INET6):
         for port in PORTS:
-            handlers[socket.create_server(("", port), family=family, backlog=1024)] = partial(_accept, name)
+            handlers[socket.create_server(("", port), family=family, backlog=1024)] = converse
         for port in (*PORTS, NAIVE_UDP_PORT):
             handlers[_packet_socket(family, socket.SOCK_DGRAM, port=port)] = echo
         handlers[_packet_socket(family, socket.SOCK_RAW, protocol=OTHER_PROTOCOL)] = echo
         sctp_socket = _packet_socket(family, socket.SOCK_RAW, protocol=socket.IPPROTO_SCTP)
         handlers[sctp_socket] = partial(_receive, name, _reply_to_sctp)
-    selector = selectors.DefaultSelector()
     for sock, handler in handlers.items():
         # A datagram with a wrong checksum can wake the selector and then be dropped.
         sock.setblocking(False)

@@ -1,6 +1,7 @@
 """The first two packets of an SCTP association (RFC 9260), for kernels without SCTP sockets."""
 
 import struct
+from functools import cache
 from typing import NamedTuple, Self
 
 INIT = 1
@@ -31,8 +32,9 @@ class Packet(NamedTuple):
 
     @classmethod
     def decode(cls, data: bytes) -> Self | None:
-        """Undo encode(). A short packet or a wrong checksum gives None."""
-        if len(data) < _HEADER.size + _CHUNK.size or data != _with_checksum(data):
+        """Undo encode(). Any other packet, or a wrong checksum, gives None."""
+        is_opening = len(data) >= _HEADER.size + _CHUNK.size and data[_HEADER.size] in (INIT, INIT_ACK)
+        if not is_opening or data != _with_checksum(data):
             return None
         source_port, destination_port, verification_tag, _ = _HEADER.unpack_from(data)
         kind, _, length, initiate_tag, *_ = _CHUNK.unpack_from(data, _HEADER.size)
@@ -44,10 +46,15 @@ def crc32c(data: bytes) -> int:
     """Compute the Castagnoli checksum."""
     crc = 0xFFFFFFFF
     for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = (crc >> 1) ^ (0x82F63B78 if crc & 1 else 0)
+        crc = (crc >> 8) ^ _remainder((crc ^ byte) & 0xFF)
     return crc ^ 0xFFFFFFFF
+
+
+@cache
+def _remainder(crc: int) -> int:
+    for _ in range(8):
+        crc = (crc >> 1) ^ (0x82F63B78 if crc & 1 else 0)
+    return crc
 
 
 def _with_checksum(packet: bytes) -> bytes:

@@ -18,10 +18,10 @@ def applied():
         yield farms
 
 
-@pytest.fixture
-def farms(applied):
-    yield applied
-    applied.reset()
+@pytest.fixture(autouse=True)
+def _reset(farms):
+    yield
+    farms.reset()
 
 
 def test_overlapping_changes_break_no_connection_though_it_is_silent_throughout(farms):

@@ -25,12 +25,6 @@ def applied():
         yield farms
 
 
-@pytest.fixture
-def farms(applied):
-    yield applied
-    applied.close_all()
-
-
 def listed(farms, what):
     return json.loads(farms.lb.run(f"nft -j list {what}").stdout)["nftables"][1]
 

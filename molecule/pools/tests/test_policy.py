@@ -32,12 +32,6 @@ def applied():
         yield farms
 
 
-@pytest.fixture
-def farms(applied):
-    yield applied
-    applied.close_all()
-
-
 def second_port(service):
     return {"stateless_nat": 30050 if service.kind == "sticky" else 30100, "l3dr": 30001}.get(service.topology, 443)
 
