@@ -191,6 +191,8 @@ def test_a_direct_connection_of_which_the_balancer_sees_only_the_replies_is_unto
 @pytest.mark.parametrize("host", ["back1", "router"])
 def test_a_neighbour_whose_mac_changes_unannounced_is_followed_within_seconds(stage, host):
     services = [service(name, family) for name in FARMS for family in (4, 6)]
+    # What the balancer learnt before its first run keeps the kernel's slow timer, once, for up to 45 s.
+    stage["lb1"].run("ip -4 neighbour flush all && ip -6 neighbour flush all")
     with ExitStack() as stack:
         flows = [hold_on_back1(stage, stack, *each, "udp") for each in services]
         # Its own questions for the balancer's addresses would give the new MAC away.
