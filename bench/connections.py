@@ -61,6 +61,9 @@ def measure(wanted: Collection[Load], rounds: int) -> dict[Load, list[float]]:
         for node in testbed.lab.nodes.values():
             _queue_workers(node)
         progress(f"Measuring {len(samples)} loads in {rounds} rounds")
+        # Conntrack's table and the lists of closed sockets start empty, which would flatter the first round.
+        for balancer in testbed.numbers:
+            _sample(testbed, balancer, meters[balancer], min(size for _, size in samples))
         for _ in range(rounds):
             for balancer, size in random.sample(list(samples), len(samples)):
                 samples[balancer, size].append(_sample(testbed, balancer, meters[balancer], size))

@@ -9,7 +9,7 @@ from bench.model import Balancer, Software
 from bench.packets import Series
 from bench.rows import Method, Row, Table, Target
 
-_PACKETS, _GUESTS, _HTTP = Method(packets.measure, 15), Method(packets.measure, 3), Method(connections.measure, 3)
+_PACKETS, _GUESTS, _HTTP = Method(packets.measure, 15), Method(packets.measure, 3), Method(connections.measure, 5)
 _NS, _RATE = "ns", "connections a CPU second"
 
 _NFTLB = Table("packets", "A packet, against nftlb and the textbook rule", _NS, _PACKETS, chart="packets")
