@@ -42,13 +42,13 @@ def _plan_shortcuts(
 ) -> None:
     name, block = ("netdev", TABLE, mirror["shortcuts"]), 2 ** (24 if mirror["family"] == "ip" else 120)
     wanted = {
-        byte: route.gateway
+        byte << 24: route.gateway
         for first, last, route in spans
         if route.gateway
         for byte in range(-(-first // block), (last + 1) // block)
     }
     held = {} if name in emptied else dict(kernel.elements(*name))
-    change.delete(name, [byte for byte, _ in held.items() - wanted.items()])
+    change.delete(name, [key for key, _ in held.items() - wanted.items()])
     change.add(name, [list(element) for element in wanted.items() - held.items()])
 
 
