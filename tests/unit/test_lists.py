@@ -40,7 +40,7 @@ def test_holes_take_away_exactly_what_they_cover(spans, holes):
 @given(SPANS.filter(bool), st.sampled_from(list(KINDS)))
 def test_a_packed_list_holds_its_addresses_and_no_others(spans, family):
     kind, packed = KINDS[family], pack(family, merged(spans))
-    ends = (item["range"] if isinstance(item, dict) else (item, item) for item in elements_of(packed))
+    ends = ((item.split("-")[0], item.split("-")[-1]) for item in elements_of(packed))
     assert covered((int(kind(first)), int(kind(last))) for first, last in ends) == covered(spans)
     assert {number for number in range(100) if holds(packed, str(kind(number)))} == covered(spans)
 

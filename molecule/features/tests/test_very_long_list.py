@@ -34,7 +34,8 @@ def apply(lab, tmp_path_factory):
     site, path, bulk = Site(lab, INVENTORY), tmp_path_factory.mktemp("lists") / "long.txt", "".join(entries())
     inventory = site.inventory()
     # The other farms would only make each run longer.
-    inventory.group_vars["all"] = {f"lb_farm_{FARM.name}": FARM.settings | {"deny": {"file": str(path)}}}
+    unmarked = {key: value for key, value in FARM.settings.items() if not key.startswith("mark")}
+    inventory.group_vars["all"] = {f"lb_farm_{FARM.name}": unmarked | {"deny": {"file": str(path)}}}
     inventory.host("web1").pop("lb_mark")
     inventory.host("lb1")["lb_allow"] = ["192.0.2.0/26", "2001:db8::/121"]
 
@@ -107,6 +108,11 @@ def test_a_rerun_changes_nothing(apply):
 
 def test_the_balancers_allow_list_holds_beside_it(outside):
     assert kept_out(outside, 200) == [True, True]
+
+
+@pytest.mark.parametrize(("number", "whose"), [(LATER, "farm's"), (200, "balancer's")])
+def test_explain_names_the_list(lab, number, whose):
+    assert f"denied by the {whose}" in lab["lb1"].run(f"nftfarm explain {source(4, number)} {FARM.vips[4]}:443").stdout
 
 
 def test_a_run_that_changes_the_pool_keeps_the_list(outside, client, apply):

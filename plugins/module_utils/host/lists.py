@@ -8,12 +8,10 @@ from base64 import b64decode, b64encode
 from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Sequence
 from hashlib import sha256
-from typing import Any
 
-from ..nft.commands import element_commands_as_text
 from ..nft.kernel import Kernel
 from .declared import ACCESS_TABLE, AddressSet, Declared, Family
-from .elements import SetName, command
+from .elements import SetName
 
 Span = tuple[int, int]  # the first and the last address
 
@@ -48,13 +46,13 @@ def load_lists(kernel: Kernel, lists: Iterable[AddressSet], emptied: Container[S
     for addresses in lists:
         if (name := ("netdev", ACCESS_TABLE, addresses["name"])) in emptied:
             kind = "ipv4_addr" if addresses["family"] == "ip" else "ipv6_addr"
-            shape = (
-                "flags constant,interval" if addresses["has_ranges"] else f"flags constant; size {addresses['count']}"
-            )
-            elements = element_commands_as_text([command("add", name, list(elements_of(addresses)))])
+            flags = "constant,interval" if addresses["has_ranges"] else "constant"
+            # Declared with its elements, a set loads twice as fast, and gets a hash table of a fixed size.
+            elements = ",\n".join(elements_of(addresses))
             with kernel.sparing():
                 kernel.run_text(
-                    f"add table netdev {ACCESS_TABLE}\nadd set {' '.join(name)} {{ type {kind}; {shape}; }}\n{elements}"
+                    f"add table netdev {ACCESS_TABLE}\n"
+                    f"add set {' '.join(name)} {{ type {kind}; flags {flags}; elements = {{ {elements} }}; }}"
                 )
 
 
@@ -69,7 +67,7 @@ def holds(addresses: AddressSet, address: str) -> bool:
 
 def keeps_out(declared: Declared, scope: str, client: str) -> bool:
     """Whether the lists of a pool, or with a family as `scope` those of the whole balancer, drop this client."""
-    rule = rf"(?:saddr (!= )?@(\S+)|meta protocol \S+) goto denied/{re.escape(scope)}(?:/drop)?$"
+    rule = rf"(?:saddr (!= )?@(\S+)|meta protocol \S+) .*denied/{re.escape(scope)}(?:/drop|\" drop)?$"
     if not (found := re.search(rule, declared["ruleset"], re.MULTILINE)):
         return False
     listed_pass, name = found.groups()
@@ -77,10 +75,10 @@ def keeps_out(declared: Declared, scope: str, client: str) -> bool:
     return not addresses or holds(addresses, client) != bool(listed_pass)
 
 
-def elements_of(addresses: AddressSet) -> Iterator[Any]:
+def elements_of(addresses: AddressSet) -> Iterator[str]:
     content, width = b64decode(addresses["packed"]), _WIDTHS[addresses["family"]]
     family = _SOCKET_FAMILIES[addresses["family"]]
     spelt = (socket.inet_ntop(family, content[at : at + width]) for at in range(0, len(content), width))
     if not addresses["has_ranges"]:
         return spelt
-    return (first if first == last else {"range": [first, last]} for first, last in zip(spelt, spelt, strict=True))
+    return (first if first == last else f"{first}-{last}" for first, last in zip(spelt, spelt, strict=True))

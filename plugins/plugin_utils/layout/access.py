@@ -13,8 +13,16 @@ from .pools import PoolLayout
 class AccessLayout:
     def __init__(self, host: Host, pools: Sequence[PoolLayout]) -> None:
         self.of_host = host.access if pools else None
-        self.pools = [pool for pool in pools if _is_gated(pool)]
+        self.pools = [pool for pool in pools if self.screens(pool) or _is_treated(pool)]
         self.to_gates = dispatches("gate", (item for pool in self.pools for item in pool.services()))
+        short = {table.family for table in self.to_gates if table.is_short}
+        # Where a list is all there is, the rule that knows the service drops as well, and these chains are not needed.
+        self.only_screened = {
+            pool.chain(protocol): pool
+            for pool in self.pools
+            if pool.family in short and not _is_treated(pool)
+            for protocol in pool.farm.protocols
+        }
         screened = [
             pool for pool in pools if self.of_host and (self.of_host.listed_pass or pool.family in self.of_host.sets)
         ]
@@ -30,8 +38,13 @@ class AccessLayout:
     def __bool__(self) -> bool:
         return bool(self.pools or self.to_denial)
 
+    @staticmethod
+    def screens(pool: PoolLayout) -> bool:
+        access = pool.farm.access
+        return bool(access and (access.listed_pass or pool.family in access.sets))
 
-def _is_gated(pool: PoolLayout) -> bool:
+
+def _is_treated(pool: PoolLayout) -> bool:
     farm = pool.farm
     marks = pool.table == "netdev" and farm.marks and farm.marks.values
-    return bool(farm.access or farm.limits.new_per_second or farm.limits.resets_per_second or farm.log or marks)
+    return bool(farm.limits.new_per_second or farm.limits.resets_per_second or farm.log or marks)
