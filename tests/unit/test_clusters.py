@@ -1,6 +1,9 @@
 """What a cluster refuses, and how its balancers come to agree."""
 
 import copy
+import struct
+from ipaddress import ip_address
+from itertools import compress
 from unittest import mock
 
 import pytest
@@ -9,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ansible_collections.nftfarm.lb.plugins.module_utils.agent.clock import Ends, HandoverClock
+from ansible_collections.nftfarm.lb.plugins.module_utils.agent.copy_sieve import Sieve
 from ansible_collections.nftfarm.lb.plugins.module_utils.agent.pin_copies import Pin, _is_news
 from ansible_collections.nftfarm.lb.plugins.module_utils.host.declared import pool_id
 from ansible_collections.nftfarm.lb.plugins.module_utils.host.handover import Slot, Table, hand_over
@@ -152,3 +156,49 @@ def test_a_pin_that_is_new_has_moved_or_is_closing_is_news(left):
     assert _is_news(shared, None, 0)
     assert _is_news(Pin("b", left), shared, 0)
     assert _is_news(Pin("a", 5), shared, 0)
+
+
+def message(sequence, source, destination, dnat=None, snat=None):
+    """As conntrackd writes them."""
+    is_ipv6 = ":" in source
+    attributes = [
+        (int(is_ipv6), [source, destination]),
+        (29 if is_ipv6 else 12, [snat]),
+        (30 if is_ipv6 else 13, [dnat]),
+    ]
+    body = b""
+    for kind, addresses in attributes:
+        if data := b"".join(ip_address(address).packed for address in addresses if address):
+            body += struct.pack("!HH", 4 + len(data), kind) + data
+    return struct.pack("!BxHI", 0x11, 8 + len(body), sequence % 2**32) + body
+
+
+@given(
+    st.lists(st.tuples(*[st.sampled_from("cvopb")] * 2, *[st.none() | st.sampled_from("vopb")] * 2), max_size=8),
+    st.sampled_from(["10.0.0.", "fd00::"]),
+    st.sampled_from([1, 2**32 - 2]),
+)
+def test_only_connections_that_can_move_are_copied(connections, prefix, first):
+    # A client, the VIP, this host's own address, its peer's and a backend's.
+    at = {letter: f"{prefix}{number}" for number, letter in enumerate("cvopb", 1)}
+    sieve = Sieve([at["o"], at["p"]])
+    sieve.leave_out([at["o"]])
+    messages = [message(first + place, *map(at.get, item)) for place, item in enumerate(connections)]
+    wanted = [
+        "o" not in (source, destination, snat) and (snat or dnat not in ("o", "p"))
+        for source, destination, dnat, snat in connections
+    ]
+    assert sieve.sift(b"".join(messages)) == b"".join(compress(messages, wanted))
+    assert not sieve.has_missed_some
+
+
+def test_a_message_that_conntrackd_could_not_deliver_is_noticed():
+    sieve = Sieve([])
+    for sequence in (7, 9):
+        sieve.sift(message(sequence, "192.0.2.1", "10.0.0.100"))
+    assert sieve.has_missed_some
+
+
+@given(st.binary(max_size=200))
+def test_any_datagram_is_sifted_without_an_error(datagram):
+    assert len(Sieve([]).sift(datagram)) <= len(datagram)

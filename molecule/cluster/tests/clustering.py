@@ -1,9 +1,10 @@
 """What the tests of every kind of cluster share."""
 
 import json
+import re
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 from lab.client import Client
 from lab.process import wait_for
@@ -14,6 +15,7 @@ from stage import INVENTORY
 PATIENCE = 15
 # Several times what a copy takes to reach the other balancers on a busy machine.
 COPYING_SECONDS = 2
+NOBODY = "192.0.2.77"
 
 
 class Streams(ExitStack):
@@ -38,9 +40,21 @@ class Streams(ExitStack):
             self._held += flows
         return reached
 
-    def broken(self):
+    def await_copies(self, *nodes):
+        """For farms that use conntrack."""
+        ports = {flow.socket.getsockname()[1] for _, flow, _ in self._held}
+
+        def are_on(node):
+            listing = node.run("conntrack -L -p tcp --state ESTABLISHED --dst-nat").stdout
+            return ports <= set(map(int, re.findall(r"ESTABLISHED \S+ \S+ sport=(\d+)", listing)))
+
+        wait_for(lambda: all(map(are_on, nodes)), "the connections to be copied")
+
+    def broken(self, *, except_on=None):
         found = Counter()
         for service, flow, backend in self._held:
+            if backend == except_on:
+                continue
             flow.socket.settimeout(1 if found else PATIENCE)
             try:
                 if flow.ask().backend != backend:
@@ -110,6 +124,28 @@ def seconds_until_served(node, service):
 
     wait_for(is_served, f"{service} to be served")
     return time.monotonic() - started
+
+
+@contextmanager
+def dropping(node, hook, *matches):
+    rules = "".join(f"{match} drop; " for match in matches)
+    node.run(
+        "nft -f -", stdin=f"table inet {hook}_loss {{ chain c {{ type filter hook {hook} priority -400; {rules}}}; }}"
+    )
+    try:
+        yield
+    finally:
+        node.run(f"nft delete table inet {hook}_loss")
+
+
+def invent_connections(node, ports):
+    """Entries that no packet ever touches."""
+    lines = (f"-I -p udp -s {NOBODY} -d 192.0.2.78 --sport {port} --dport 9 -t 300\n" for port in ports)
+    node.run("conntrack --load-file -", stdin="".join(lines))
+
+
+def invented(node):
+    return {int(port) for port in re.findall(r"sport=(\d+) dport=9 ", node.run(f"conntrack -L -s {NOBODY}").stdout)}
 
 
 def main_pids(lab, names, unit):

@@ -1,12 +1,12 @@
 """Balancers that are their own backends. Each test takes the cluster one step further from the one before."""
 
-import time
 from collections import Counter
 from dataclasses import replace
 
 import pytest
-from clustering import COPYING_SECONDS, Streams, Traffic, backend_of, holders, settled
+from clustering import PATIENCE, Streams, Traffic, holders, settled, status
 from frames import source, tapped
+from narrow import mtu
 
 from lab import Lab
 from lab.client import Client
@@ -32,30 +32,72 @@ def stage():
         yield stage
 
 
-def test_a_second_balancer_joins_under_load(stage):
+def await_recovery(stage):
+    def has_all(name):
+        return all(backend["share"] for farm in status(stage[name])["farms"] for backend in farm["backends"])
+
+    settled(stage.lab, BOTH, vip(100, 4))
+    wait_for(lambda: all(map(has_all, BOTH)), "every backend to serve")
+
+
+def sources(stage):
+    return [{answer.client for answer in stage.ask(*service, count=25)} for service in SNAT]
+
+
+def test_a_second_balancer_joins_under_load_and_the_source_of_snat_changes(stage):
+    assert sources(stage) == [set(ends) for ends in zip(stage.addresses("lb2"), stage.addresses("client"), strict=True)]
     stage.inventory.groups["balancers"]["hosts"]["lb1"] = None
     with Streams(stage["client"], SERVICES) as streams, Traffic(stage["client"], SERVICES):
         streams.open(10)
-        stage.run()
+        output = stage.run("--diff", "-vvv").output
         assert settled(stage.lab, BOTH, vip(100, 4))[0].name == "lb2"
         assert streams.broken() == {}
+    assert sources(stage) == [{address} for address, _ in SNAT]
+    assert "[WARNING]" not in output
+    assert "PRIVATE KEY" not in output + stage["lb1"].run("journalctl --all").stdout
 
 
-def test_dsr_streams_to_both_hosts_outlive_a_move(stage):
-    active, _ = settled(stage.lab, BOTH, vip(100, 4))
-    with Streams(stage["client"], DSR) as streams:
-        assert list(streams.open(25).values()) == [set(BOTH)] * 2
-        time.sleep(COPYING_SECONDS)
-        active.run("nftfarm standby && nftfarm resume")
-        assert streams.broken() == {}
-    assert [backends_of(stage.ask(*service, count=25)) for service in SERVICES] == [set(BOTH)] * 4
+def test_streams_to_both_hosts_outlive_moves_and_those_to_the_survivor_a_power_cut(stage):
+    with Streams(stage["client"], DSR) as direct, Streams(stage["client"], SNAT) as translated:
+        for move in ("there", "and back", "power cut"):
+            active, other = settled(stage.lab, BOTH, vip(100, 4))
+            for streams in (direct, translated):
+                assert list(streams.open(25).values()) == [set(BOTH)] * 2
+            translated.await_copies(other)
+            lost = active.name if move == "power cut" else None
+            if lost:
+                stage.lab.power_off(lost, orderly=False)
+            else:
+                with Traffic(stage["client"], SERVICES):
+                    active.run("nftfarm standby && nftfarm resume")
+            assert (direct.broken(except_on=lost), translated.broken(except_on=lost)) == ({}, {}), move
+    stage.lab.power_on(lost)
+    await_recovery(stage)
 
 
-@pytest.mark.parametrize("name", BOTH)
-def test_each_balancer_reaches_the_vips_itself(stage, name):
+def test_a_download_from_either_host_crosses_a_narrow_hop(stage):
     settled(stage.lab, BOTH, vip(100, 4))
-    for service in SERVICES:
-        assert backends_of(Client(stage[name]).ask_from(stage.new_ports(20), *service)) <= set(BOTH)
+    client = Client(stage["client"], timeout=PATIENCE)
+    with mtu(stage.lab, 1280, ("router", "eth1")):
+        for service in SNAT:
+            with client.hold(25, *service) as flows:
+                one_each = {flow.ask().backend: flow for flow in flows}
+                assert one_each.keys() == set(BOTH)
+                for flow in one_each.values():
+                    assert flow.download(200_000) == 200_000
+
+
+def test_each_balancer_reaches_the_vips_itself_also_across_a_move(stage):
+    active, other = settled(stage.lab, BOTH, vip(100, 4))
+    # These come from the VIP, which leaves.
+    with Streams(active, SNAT) as streams:
+        assert list(streams.open(25).values()) == [set(BOTH)] * 2
+    with Streams(active, DSR) as first, Streams(other, SERVICES) as second:
+        first.open(25)
+        reached = second.open(25)
+        assert [reached[service] for service in SNAT] == [set(BOTH)] * 2
+        active.run("nftfarm standby && nftfarm resume")
+        assert (first.broken(), second.broken()) == ({}, {})
 
 
 def test_no_packet_is_balanced_twice_when_they_disagree_on_health_and_the_switch_floods(stage):
@@ -86,13 +128,14 @@ def test_no_packet_is_balanced_twice_when_they_disagree_on_health_and_the_switch
 
 
 def test_the_serving_balancer_is_taken_away_under_load(stage):
+    await_recovery(stage)
     leaving, staying = settled(stage.lab, BOTH, vip(100, 4))
-    wait_for(lambda: all(backend_of(staying, name, staying.name)["share"] for name in ("dsr", "snat")), "recovery")
     leaving.run(f"nftfarm drain dsr {leaving.name} && nftfarm drain snat {leaving.name}")
     stage.inventory.host(leaving.name)["lb_present"] = False
-    # A snat connection to a backend that is itself a balancer does not outlive a move.
-    with Traffic(stage["client"], DSR):
+    with Streams(stage["client"], SERVICES) as streams, Traffic(stage["client"], SERVICES):
+        streams.open(10)
         stage.run()
+        assert streams.broken() == {}
         for service in SERVICES:
             assert backends_of(stage.ask(*service, count=10)) == {staying.name}
     assert holders(stage.lab, BOTH, vip(100, 4)) == [staying.name]

@@ -1,18 +1,34 @@
 """Balancers listen only to each other, and say so when they cannot."""
 
 import json
+import re
 import socket
 import ssl
+import struct
 import time
 from contextlib import contextmanager, suppress
 
 import pytest
-from clustering import COPYING_SECONDS, Traffic, backend_of, holders, problems, settled
+from clustering import (
+    COPYING_SECONDS,
+    NOBODY,
+    Traffic,
+    backend_of,
+    holders,
+    invent_connections,
+    invented,
+    problems,
+    settled,
+)
 from clusters import OF_THE_TRIO, PAIR, SERVICES, TRIO, VIP
+from forging import UDP, VRRP, advert, datagram, frame
+from frames import tapped
 
 from lab.process import wait_for
 
 AGENT_PORT = 9714
+CONNTRACKD = ("127.0.102.1", 9715)
+NEW_MAC = "02:00:00:00:99:99"
 
 
 @contextmanager
@@ -50,26 +66,82 @@ def test_a_foreign_cluster_with_the_same_router_id_takes_nothing(lab, pair):
         assert holders(lab, TRIO, OF_THE_TRIO[0])
 
 
-def test_connections_are_copied_from_a_peer_and_not_from_a_stranger(lab, pair):
+def yields_to(lab, names, address, sender, forged):
+    """Whether the serving balancer gives up the address while that frame keeps coming."""
+    with tapped(sender) as tap:
+        for _ in range(5):
+            tap.send(forged)
+            time.sleep(0.1)
+            if not holders(lab, names, address):
+                return True
+    return False
+
+
+def advert_of(peer, active, family, mac, ttl=255):
+    settings = active.run("cat /etc/nftfarm/keepalived.conf").stdout
+    router_id, interval, anchor = re.search(
+        r"router_id (\d+).*_int (\S+).*ipaddress \{\s+([^/]+)", settings, re.DOTALL
+    ).groups()
+    to_mac, to = (active.interfaces[0].mac, active.address()) if family == 4 else ("33:33:00:00:00:12", "ff02::12")
+    ends = peer.address(family), to
+    return frame((mac, to_mac), ends, VRRP, advert(ends, int(router_id), round(float(interval) * 100), anchor), ttl)
+
+
+@pytest.mark.parametrize(("names", "address", "family"), [(PAIR, VIP, 4), (TRIO, OF_THE_TRIO[0], 6)], ids=["4", "6"])
+def test_an_advert_that_forges_a_peers_address_moves_nothing(lab, names, address, family):
+    active, peer, *_ = settled(lab, names, address)
+    stranger, peers_mac = lab["near1"], peer.interfaces[0].mac
+
+    def yields(sender, *link):
+        return yields_to(lab, [active.name], address, sender, advert_of(peer, active, family, *link))
+
+    assert not yields(stranger, stranger.interfaces[0].mac)
+    # As if the peer had routed it.
+    assert not yields(peer, peers_mac, 254)
+    wait_for(lambda: yields(peer, peers_mac), "the same advert from the peer to count")
+
+
+def test_a_peer_is_still_heard_after_its_card_was_changed(lab, pair):
+    active, peer = pair
+    change = "ip link set eth0 address {}; sleep 0.1"
+    peer.run("nftfarm standby; sysctl net.ipv4.conf.eth0.arp_notify=1 net.ipv6.conf.eth0.ndisc_notify=1")
+    try:
+        peer.run(change.format(NEW_MAC))
+        wait_for(lambda: yields_to(lab, [active.name], VIP, peer, advert_of(peer, active, 4, NEW_MAC)), "its advert")
+    finally:
+        peer.run(change.format(peer.interfaces[0].mac) + "; nftfarm resume")
+
+
+def test_connections_are_copied_from_a_peer_and_from_no_forger_or_local_user(lab, pair):
     target, peer = pair
-    stranger = lab["near1"]
-    configuration = peer.run("cat /etc/nftfarm/conntrackd.conf").stdout
-    configuration = configuration.replace(f" {peer.address()}\n", f" {stranger.address()}\n").replace("/nftfarm/", "/")
-    invent = "conntrack -I -p udp -s 192.0.2.77 -d 192.0.2.78 --sport {0} --dport 9 -t 60"
+    stranger, ports = lab["near1"], struct.pack("!HH", 2222, 9)
+    with tapped(target, "lo") as tap:
+        invent_connections(peer, [2222])
+        wait_for(lambda: 2222 in invented(target), "the peer's connection")
+        copy = next(item[42:] for item in tap.frames(outgoing=True) if ports in item[42:] and item[23] == UDP)
 
-    def copied():
-        return target.run("conntrack -L -s 192.0.2.77").stdout
+    def copy_of(port):
+        return copy.replace(ports, struct.pack("!HH", port, 9))
 
-    stranger.run(invent.format(1111))
-    with running(stranger, "conntrackd -C /run/stranger.conf", configuration):
-        wait_for(
-            lambda: "1111" in stranger.run("conntrackd -C /run/stranger.conf -i", check=False).stdout, "conntrackd"
-        )
-        stranger.run(f"{invent.format(1112)}; conntrackd -C /run/stranger.conf -B")
-        peer.run(invent.format(2222))
-        wait_for(lambda: "sport=2222" in copied(), "the peer's connection")
-        time.sleep(1)
-    assert "sport=111" not in copied()
+    def send_as(user, port):
+        program = f"import socket; socket.socket(type=socket.SOCK_DGRAM).sendto({copy_of(port)!r}, {CONNTRACKD})"
+        target.run(f"setpriv --reuid {user} python3 -", stdin=program, check=False)
+
+    # kube-proxy sets this, and neighbours then reach loopback addresses.
+    target.run("sysctl net.ipv4.conf.eth0.route_localnet=1")
+    macs = peer.interfaces[0].mac, target.interfaces[0].mac
+    with tapped(peer) as beside, tapped(stranger) as outside:
+        for address in (target.address(), CONNTRACKD[0]):
+            ends, payload = (peer.address(), address), datagram(CONNTRACKD[1], copy_of(2223))
+            outside.send(frame((stranger.interfaces[0].mac, macs[1]), ends, UDP, payload))
+            beside.send(frame(macs, ends, UDP, payload))
+    send_as(65534, 2224)
+    send_as(0, 2225)
+    wait_for(lambda: 2225 in invented(target), "the same copy from root to count")
+    target.run("sysctl net.ipv4.conf.eth0.route_localnet=0")
+    assert invented(target) == {2222, 2225}
+    for node in pair:
+        node.run(f"conntrack -D -s {NOBODY}", check=False)
 
 
 def order_drain(source, target, identity):
@@ -134,7 +206,7 @@ def test_the_rules_that_doctor_prints_let_a_cluster_through_a_firewall(lab, pair
     )
     try:
         cures = [problem.rpartition(": ")[2] for problem in problems(other) if "table inet wall" in problem]
-        assert len(cures) == 3
+        assert len(cures) == 2
         other.run(" && ".join(cures))
         settled(lab, PAIR, VIP)
         assert [problem for problem in problems(other) if "wall" in problem] == []

@@ -7,11 +7,15 @@ from itertools import cycle
 
 from clustering import (
     COPYING_SECONDS,
+    NOBODY,
     PATIENCE,
     Streams,
     Traffic,
     backend_of,
+    dropping,
     holders,
+    invent_connections,
+    invented,
     main_pids,
     play,
     problems,
@@ -27,7 +31,19 @@ from lab.wiring import unplug
 from stage import backends_of, farm, vips
 
 FIRST = dict(zip(FARMS, ("near1", "near1", "near1", "back1", "back1"), strict=True))
-STICKY = SERVICES[2:4]
+STICKY, TRANSLATED = SERVICES[2:4], SERVICES[4:6] + SERVICES[8:]
+MANY = range(10000, 13000)
+LEARNERS = "nftfarm-agent nftfarm-conntrack"
+DROP_INS = "/etc/systemd/system/nftfarm.service.d"
+FAILING_LOAD = "[Service]\nExecStart=\nExecStart=/bin/false\nExecReload=\nExecReload=/bin/false\n"
+FOREIGN_VRRP = """vrrp_instance theirs {
+  interface eth1
+  virtual_router_id 9
+  virtual_ipaddress {
+    10.0.1.99/32
+  }
+}
+"""
 DEPLOY = """
 - hosts: {host}
   gather_facts: false
@@ -45,15 +61,11 @@ def partitioned(node, other):
     """Both stay in reach of everyone else."""
     macs = ", ".join(leg.mac for leg in other.interfaces)
     addresses = ", ".join(str(leg.addresses[0].ip) for leg in other.interfaces)
-    rules = f"""table inet partition {{
-        chain in {{ type filter hook prerouting priority -400; ether saddr {{ {macs} }} drop; }}
-        chain out {{ type filter hook postrouting priority 400; ip daddr {{ {addresses} }} drop; }}
-    }}"""
-    node.run("nft -f -", stdin=rules)
-    try:
+    with (
+        dropping(node, "prerouting", f"ether saddr {{ {macs} }}"),
+        dropping(node, "postrouting", f"ip daddr {{ {addresses} }}"),
+    ):
         yield
-    finally:
-        node.run("nft delete table inet partition")
 
 
 def test_one_balancer_answers_for_every_vip_and_the_gateway(lab, pair):
@@ -112,24 +124,79 @@ def test_standby_drops_nothing_and_the_last_balancer_refuses_it(lab, pair):
         active.run("nftfarm resume")
 
 
-def test_a_balancer_that_was_away_catches_up_before_it_serves(lab, pair, client, tmp_path):
+def test_connections_whose_copies_come_after_the_vips_are_not_reset(lab, pair):
+    active, other = pair
+    signal = "systemctl kill nftfarm-conntrack -s"
+    with ExitStack() as stack:
+        each = [stack.enter_context(Streams(lab["client"], [service])) for service in TRANSLATED]
+        workers = stack.enter_context(ThreadPoolExecutor(len(each) + 1))
+        other.run(f"{signal} STOP")
+        stack.callback(other.run, f"{signal} CONT")
+        for streams in each:
+            streams.open(3)
+        workers.submit(active.run, "nftfarm standby && nftfarm resume")
+        other.run(f"until ip address show to {VIP} | grep -q .; do sleep 0.05; done")
+        broken = workers.map(Streams.broken, each)
+        other.run(f"sleep 0.5; {signal} CONT")
+        assert list(broken) == [{}] * len(each)
+
+
+def test_a_balancer_that_was_away_serves_only_with_its_rules_its_verdicts_and_all_that_it_missed(lab, pair, tmp_path):
     active, away = pair
+    away.run(f"mkdir -p {DROP_INS}; cat > {DROP_INS}/fail.conf", stdin=FAILING_LOAD)
     lab.power_off(away.name)
     (tmp_path / "deploy.yml").write_text(DEPLOY.format(host=active.name, order="state: draining, weight: 7"))
     play(lab, tmp_path / "deploy.yml")
-    lab.power_on(away.name)
-    settled(lab, PAIR, VIP)
-    active.run("nftfarm standby")
+    invent_connections(active, MANY)
+    # What it has stored says that this one is up.
+    with dropping(lab["near2"], "input", "tcp dport 8082"):
+        lab.power_on(away.name)
+        wait_for(lambda: "rules do not load" in away.run("cat /run/nftfarm/cluster.json", check=False).stdout, "it")
+        main_pids(lab, [away.name], "nftfarm-vrrp")
+        active.run("nftfarm standby --force")
+        time.sleep(COPYING_SECONDS)
+        assert holders(lab, PAIR, VIP) == []
+        active.run("nftfarm resume")
+        wait_for(lambda: holders(lab, PAIR, VIP) == [active.name], "the other to serve again")
 
+        away.run(f"rm -r {DROP_INS}; systemctl daemon-reload; systemctl reset-failed")
+        # Frozen at the moment when it first calls itself fit.
+        away.run(f"until grep -qx 0 /run/nftfarm/unfit; do sleep 0.02; done; systemctl kill -s STOP {LEARNERS}")
+        try:
+            assert invented(away) == set(MANY)
+            active.run("nftfarm standby --force")
+            wait_for(lambda: holders(lab, PAIR, VIP) == [away.name], "it to serve")
+            client = Client(lab["client"], timeout=PATIENCE)
+            assert backends_of(client.ask_from(range(21000, 21020), *SERVICES[4])) == {"near1"}
+        finally:
+            away.run(f"systemctl kill -s CONT {LEARNERS}")
+    wait_for(lambda: backend_of(away, "dsr", "near2")["share"] == 1, "its agent to go on")
     assert backends_of(client.ask_from(range(21000, 21040), VIP, 8080)) == {"near2"}
     assert backend_of(away, "dsr", "near1")["weight"] == 7
+    for node in pair:
+        node.run(f"conntrack -D -s {NOBODY}", check=False)
     active.run("nftfarm resume")
     away.run("nftfarm enable dsr near1 && nftfarm weight dsr near1 inventory")
     wait_for(lambda: backend_of(active, "dsr", "near1")["share"] == 0.5, "the orders to be copied")
+    wait_for(lambda: all(backend_of(node, "snat", "near2")["share"] for node in pair), "the backend to recover")
+
+
+def test_a_balancer_whose_rules_are_gone_for_good_hands_over(lab, pair):
+    active, other = pair
+    active.run(f"mkdir -p {DROP_INS}; cat > {DROP_INS}/fail.conf; systemctl daemon-reload", stdin=FAILING_LOAD)
+    try:
+        active.run("nft delete table netdev nftfarm")
+        wait_for(lambda: holders(lab, PAIR, VIP) == [other.name], "the other to serve")
+        seconds_until_served(lab["client"], SERVICES[0])
+    finally:
+        active.run(f"rm -r {DROP_INS}; systemctl daemon-reload; systemctl reset-failed")
 
 
 def test_a_partition_heals_to_one_holder_with_usable_addresses_and_both_sides_orders(lab, pair):
-    active, other = pair
+    # Traffic follows the one that takes over last, and the higher address wins in the end. So it moves twice.
+    if pair[0].name == "lb1":
+        pair[0].run("nftfarm standby && nftfarm resume")
+    active, other = settled(lab, PAIR, VIP)
     with Streams(lab["client"], SERVICES) as streams:
         streams.open(5)
         time.sleep(COPYING_SECONDS)
@@ -140,6 +207,7 @@ def test_a_partition_heals_to_one_holder_with_usable_addresses_and_both_sides_or
             report = play(lab, "playbooks/status.yml", "--limit", "pair", check=False)
             time.sleep(2)
             assert streams.broken() == {}
+            streams.open(2)
         assert report.returncode
         assert "lb1 and lb2 all hold the VIPs" in report.prose
         assert "snat: near1 (10.0.0.11): up, enabled, weight" in report.prose.partition("Fail on a disagreement")[2]
@@ -158,15 +226,16 @@ def test_a_partition_heals_to_one_holder_with_usable_addresses_and_both_sides_or
     active.run("nftfarm weight snat near1 inventory && nftfarm weight snat near2 inventory")
 
 
-def test_three_balancers_on_ipv6_multicast_keep_streams_through_two_losses(lab):
+def test_three_balancers_on_ipv6_multicast_keep_streams_through_lost_copies_and_two_losses(lab):
     with Streams(lab["client"], [OF_THE_TRIO]) as streams:
         left = list(TRIO)
         while len(left) > 1:
-            streams.open(20)
-            time.sleep(COPYING_SECONDS)
-            active = settled(lab, left, OF_THE_TRIO[0])[0].name
-            lab.power_off(active, orderly=False)
-            left.remove(active)
+            active, *others = settled(lab, left, OF_THE_TRIO[0])
+            with dropping(active, "output", "tcp dport 9714"):
+                streams.open(20)
+            streams.await_copies(*others)
+            lab.power_off(active.name, orderly=False)
+            left.remove(active.name)
             assert streams.broken() == {}
         lab.power_on(*set(TRIO).difference(left))
         settled(lab, TRIO, OF_THE_TRIO[0])[0].run("nftfarm standby && nftfarm resume")
@@ -222,13 +291,14 @@ def test_a_power_cut_loses_only_flows_of_its_last_moments(lab, pair):
     assert max(map(max, ages.values())) < COPYING_SECONDS
 
 
-def test_a_run_adds_a_vip_under_load_by_reloading_and_spares_foreign_files(lab, pair, site):
+def test_a_run_adds_a_vip_under_load_by_reloading_and_spares_a_foreign_keepalived(lab, pair, site):
     foreign = ("/etc/keepalived/keepalived.conf", "/etc/bird/bird.conf", "/etc/conntrackd/conntrackd.conf")
     fingerprint = f"sha256sum {' '.join(foreign)}"
-    before = [
-        node.run(f"echo '# not ours' | tee -a {' '.join(foreign)} >/dev/null; {fingerprint}").stdout for node in pair
-    ]
-    units = ("nftfarm-vrrp", "nftfarm-conntrack")
+    for node in pair:
+        node.run(f"echo '# not ours' | tee -a {' '.join(foreign)}; cat >> {foreign[0]}", stdin=FOREIGN_VRRP)
+        node.run("systemctl start keepalived")
+    before = [node.run(fingerprint).stdout for node in pair]
+    units = ("nftfarm-vrrp", "nftfarm-conntrack", "keepalived")
     pids = [main_pids(lab, PAIR, unit) for unit in units]
     inventory = site.inventory()
     inventory.group_vars["pair"]["lb_farm_added"] = farm(160, "snat", "near", balancers="pair")
@@ -241,3 +311,5 @@ def test_a_run_adds_a_vip_under_load_by_reloading_and_spares_foreign_files(lab, 
         assert Client(lab["client"], timeout=15).ask(address, 80).client == address
     assert [main_pids(lab, PAIR, unit) for unit in units] == pids
     assert [node.run(fingerprint).stdout for node in pair] == before
+    assert holders(lab, PAIR, VIP) == [pair[0].name]
+    wait_for(lambda: len(who_has(lab["back1"], "10.0.1.99")) == 1, "the other keepalived's own address")

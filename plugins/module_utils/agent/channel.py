@@ -1,54 +1,60 @@
-"""The one channel between balancers: lines of JSON over TLS, with each end known by its certificate."""
+"""The one channel between balancers: lines of text over TLS, with each end known by its certificate."""
 
 from __future__ import annotations
 
-import json
-import logging
 import queue
 import socket
 import ssl
 import threading
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 from ..host.declared import AGENT_PORT, Cluster, Peer, family_of
 from ..host.membership import IDENTITY
 
-log = logging.getLogger("nftfarm")
-
-Message = dict[str, Any]
-
 _SILENCE_SECONDS = 10
 _REDIAL_SECONDS = 0.3
-_MOST_QUEUED = 200
 _IP_FREEBIND = 15
 # The certificates are pinned, and a balancer whose clock is wrong is still a peer.
 _ANY_TIME = 0x200000
 
 
-class Channel:
-    """Each balancer dials every other, and only speaks on the connections that it has made."""
+class Topic:
+    """It has connections of its own, so that much to say on one never delays another. ALPN carries its name."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self.heard: queue.SimpleQueue[tuple[str, Message]] = queue.SimpleQueue()
+    def __init__(self, name: str | None, hear: Callable[[str, bytes], None], most_queued: int) -> None:
+        self.name = name
+        self.hear = hear
+        self.most_queued = most_queued
         self.has_new_listener = threading.Event()
-        self._address = cluster["address"]
-        self._peers = {ssl.PEM_cert_to_DER_cert(p["certificate"]): p for p in cluster["peers"] if p["certificate"]}
-        self._outboxes: dict[str, queue.Queue[bytes]] = {}
-        self._closed = threading.Event()
-        self._listener = self._socket(AGENT_PORT)
-        self._listener.listen()
-        _start(self._accept, self._context(ssl.PROTOCOL_TLS_SERVER))
-        for certificate, peer in self._peers.items():
-            _start(self._keep_telling, peer, certificate, self._context(ssl.PROTOCOL_TLS_CLIENT))
+        self.outboxes: dict[str, queue.Queue[bytes]] = {}
 
-    def tell(self, message: Message) -> None:
-        line = json.dumps(message).encode() + b"\n"
-        for name, outbox in list(self._outboxes.items()):
+    def tell(self, line: bytes) -> None:
+        line += b"\n"
+        for name, outbox in list(self.outboxes.items()):
             try:
                 outbox.put_nowait(line)
             except queue.Full:
-                self._outboxes.pop(name, None)  # it is dialled anew, and then told everything
+                self.outboxes.pop(name, None)  # it is dialled anew, and then told everything
+
+
+class Channel:
+    """Each balancer dials every other, and only speaks on the connections that it has made."""
+
+    def __init__(self, cluster: Cluster, topics: Iterable[Topic]) -> None:
+        self._address = cluster["address"]
+        self._peers = {ssl.PEM_cert_to_DER_cert(p["certificate"]): p for p in cluster["peers"] if p["certificate"]}
+        self._topics = {topic.name: topic for topic in topics}
+        self._closed = threading.Event()
+        context = self._context(ssl.PROTOCOL_TLS_SERVER, self._topics)
+        self._listener = self._socket(AGENT_PORT)
+        self._listener.listen()
+        start(self._accept, context)
+        for name, topic in self._topics.items():
+            context = self._context(ssl.PROTOCOL_TLS_CLIENT, [name])
+            for certificate, peer in self._peers.items():
+                start(self._keep_telling, topic, peer, certificate, context)
 
     def close(self) -> None:
         self._closed.set()
@@ -66,12 +72,13 @@ class Channel:
             raise
         return sock
 
-    def _context(self, side: ssl._SSLMethod) -> ssl.SSLContext:
+    def _context(self, side: ssl._SSLMethod, topics: Iterable[str | None]) -> ssl.SSLContext:
         context = ssl.SSLContext(side)
         context.minimum_version = ssl.TLSVersion.TLSv1_3
         context.check_hostname = False
         context.verify_mode = ssl.CERT_REQUIRED
         context.verify_flags |= ssl.VerifyFlags(_ANY_TIME)
+        context.set_alpn_protocols(list(filter(None, topics)))
         context.load_cert_chain(IDENTITY)
         for certificate in self._peers:
             context.load_verify_locations(cadata=certificate)
@@ -80,7 +87,7 @@ class Channel:
     def _accept(self, context: ssl.SSLContext) -> None:
         while not self._closed.is_set():
             try:
-                _start(self._listen, context, self._listener.accept()[0])
+                start(self._listen, context, self._listener.accept()[0])
             except OSError:
                 self._closed.wait(_REDIAL_SECONDS)
 
@@ -88,12 +95,13 @@ class Channel:
         sock.settimeout(_SILENCE_SECONDS)
         with suppress(OSError, KeyError, ValueError), sock, context.wrap_socket(sock, server_side=True) as tls:
             peer = self._peers[tls.getpeercert(binary_form=True) or b""]
+            topic = self._topics[tls.selected_alpn_protocol()]
             for line in tls.makefile("rb"):
-                if self._closed.is_set():
+                if self._closed.is_set() or not line.endswith(b"\n"):
                     return
-                self.heard.put((peer["name"], json.loads(line)))
+                topic.hear(peer["name"], line[:-1])
 
-    def _keep_telling(self, peer: Peer, certificate: bytes, context: ssl.SSLContext) -> None:
+    def _keep_telling(self, topic: Topic, peer: Peer, certificate: bytes, context: ssl.SSLContext) -> None:
         while not self._closed.is_set():
             with suppress(OSError), self._socket(0) as sock:
                 sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -103,18 +111,20 @@ class Channel:
                 sock.connect((peer["address"], AGENT_PORT))
                 sock.settimeout(_SILENCE_SECONDS)
                 with context.wrap_socket(sock) as tls:
-                    if tls.getpeercert(binary_form=True) == certificate:
-                        self._tell(peer["name"], tls)
-            self._outboxes.pop(peer["name"], None)
+                    if tls.getpeercert(binary_form=True) == certificate and tls.selected_alpn_protocol() == topic.name:
+                        self._tell(topic, peer["name"], tls)
+            topic.outboxes.pop(peer["name"], None)
             self._closed.wait(_REDIAL_SECONDS)
 
-    def _tell(self, name: str, tls: ssl.SSLSocket) -> None:
-        outbox = self._outboxes[name] = queue.Queue(_MOST_QUEUED)
-        self.has_new_listener.set()
-        while self._outboxes.get(name) is outbox and not self._closed.is_set():
+    def _tell(self, topic: Topic, name: str, tls: ssl.SSLSocket) -> None:
+        outbox = topic.outboxes[name] = queue.Queue(topic.most_queued)
+        topic.has_new_listener.set()
+        while topic.outboxes.get(name) is outbox and not self._closed.is_set():
             with suppress(queue.Empty):
                 tls.sendall(outbox.get(timeout=1))
 
 
-def _start(work: Any, *arguments: object) -> None:
-    threading.Thread(target=work, args=arguments, daemon=True).start()
+def start(work: Any, *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread

@@ -19,11 +19,14 @@ log = logging.getLogger("nftfarm")
 # Time to hear the peers before going without them, and for one that is fit to win the election.
 _GREETING_SECONDS, _ELECTION_SECONDS = 2.0, 6.0
 _PROBE_SECONDS = 1.0
+# A fault in conntrackd must not leave the cluster without a standby for good.
+_COPYING_SECONDS = 30.0
 
 
 class Duty:
     def __init__(self) -> None:
         self.condition = Condition(fit=membership.is_fit(), serving=False, standby=False)
+        self.has_resigned = False
         self._started = time.monotonic()
         self._stranger = ("", 0.0)
         self._reported: Report | None = None
@@ -39,6 +42,8 @@ class Duty:
     ) -> None:
         """`served` are the pools with a backend. Once fit it stays so: a farm that is added must not move the VIPs."""
         cluster, standby = fellowship.cluster, membership.is_on_standby()
+        if self.has_resigned:
+            self.has_resigned, self._started = False, time.monotonic()
         if standby:
             waiting_for = "it is on standby"
         else:
@@ -54,10 +59,24 @@ class Duty:
             Report(failover=cluster["failover"], own=self.condition, waiting_for=waiting_for, peers=fellowship.peers())
         )
 
+    def resign(self, cluster: Cluster) -> None:
+        """Without its rules, it would only swallow the traffic."""
+        self.has_resigned = True
+        membership.set_fit(False)
+        if cluster["failover"] == "bgp":
+            self._announce(set())
+        self.condition = Condition(fit=False, serving=False, standby=membership.is_on_standby())
+        peers = dict.fromkeys(peer["name"] for peer in cluster["peers"])
+        reason = "its rules do not load; see journalctl -u nftfarm"
+        self._report(Report(failover=cluster["failover"], own=self.condition, waiting_for=reason, peers=peers))
+
     def _obstacle(self, fellowship: Fellowship) -> str:
         peers, waited = fellowship.peers(), time.monotonic() - self._started
-        if unbriefed := [n for n, peer in peers.items() if peer and peer["serving"] and n not in fellowship.briefed_by]:
+        serving = [name for name, peer in peers.items() if peer and peer["serving"]]
+        if unbriefed := [name for name in serving if name not in fellowship.briefed_by]:
             return f"it has yet to learn the pins of {', '.join(unbriefed)}"
+        if waited < _COPYING_SECONDS and (uncopied := list(filter(fellowship.lacks_connections_of, serving))):
+            return f"it has yet to learn the connections of {', '.join(uncopied)}"
         if fellowship.briefed_by:
             return ""
         if not all(peers.values()) and waited < _GREETING_SECONDS:

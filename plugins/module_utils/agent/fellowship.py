@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import logging
+import queue
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..host.declared import Cluster, Pool
@@ -13,14 +15,18 @@ from ..host.live import Live
 from ..host.membership import Condition
 from ..host.policy import Lane
 from ..nft.kernel import Kernel
-from .channel import Channel, Message
+from .channel import Channel, Topic
 from .clock import Ends, HandoverClock
 from .connection_copies import ConnectionCopies
+from .peer_macs import PeerMacs
 from .pin_copies import PinCopies, maps_of
 
 log = logging.getLogger("nftfarm")
 
+Message = dict[str, Any]
+
 _TELLING_SECONDS = 0.3
+_MOST_QUEUED = 200
 _UNHEARD_SECONDS = 3
 # Taken off each loan, so that two balancers cannot keep a slot alive between them.
 _LOAN_MARGIN_SECONDS = 1
@@ -30,17 +36,28 @@ class Fellowship:
     def __init__(self, cluster: Cluster, kernel: Kernel, clock: HandoverClock) -> None:
         self.cluster = cluster
         self.briefed_by: set[str] = set()  # the peers that have told us everything while they served
-        self._channel = Channel(cluster)
+        self._inbox: queue.SimpleQueue[tuple[str, Message]] = queue.SimpleQueue()
+        self._news = Topic(None, lambda name, line: self._inbox.put((name, json.loads(line))), _MOST_QUEUED)
+        self._connections = ConnectionCopies(cluster) if cluster["copies_connections"] else None
+        try:
+            self._channel = Channel(cluster, [self._news, *([self._connections.topic] if self._connections else ())])
+        except OSError:
+            self._close_copies()
+            raise
         self._clock = clock
         self._pins = PinCopies(kernel)
-        self._connections = ConnectionCopies()
+        self._macs = PeerMacs(cluster, kernel)
         self._heard: dict[str, tuple[Condition, float]] = {}
         self._told: dict[str, Any] = {}
         self._telling_due = 0.0
 
     def close(self) -> None:
         self._channel.close()
+        self._close_copies()
         self._clock.follows = False
+
+    def lacks_connections_of(self, peer: str) -> bool:
+        return self._connections is not None and peer not in self._connections.complete_from
 
     def peers(self) -> dict[str, Condition | None]:
         heard = {name: told for name, (told, at) in self._heard.items() if time.monotonic() - at < _UNHEARD_SECONDS}
@@ -49,9 +66,10 @@ class Fellowship:
     def listen(self, pools: Mapping[str, Pool], live: Live, own: Condition) -> bool:
         """Whether `live` has changed. Pools that need a look become due."""
         farms: set[str] = set()
-        while not self._channel.heard.empty():
-            name, message = self._channel.heard.get()
+        while not self._inbox.empty():
+            name, message = self._inbox.get()
             self._heard[name] = message["condition"], time.monotonic()
+            self._macs.told[name] = message.get("macs", [])
             if "overrides" in message:
                 farms |= live.take_later(Live(message["overrides"][0], stamps=message["overrides"][1]))
             if "handovers" in message:
@@ -60,6 +78,7 @@ class Fellowship:
                 self._pins.adopt(message["pins"], maps_of(pools.values()))
             if message.get("is_everything") and message["condition"]["serving"]:
                 self.briefed_by.add(name)
+        self._macs.admit()
         follows = not own["serving"] and any(peer and peer["serving"] for peer in self.peers().values())
         if follows != self._clock.follows:
             self._clock.follows = follows
@@ -69,20 +88,22 @@ class Fellowship:
             log.info("farm %s: took an operator's order from another balancer", farm)
         return bool(farms)
 
-    def tell(self, pools: Mapping[str, Pool], live: Live, own: Condition) -> None:
-        self._connections.tend(pools.values(), serving=own["serving"])
+    def tell(
+        self, pools: Mapping[str, Pool], live: Live, own: Condition, addresses: Collection[tuple[str, str]]
+    ) -> None:
+        if self._connections:
+            staying = {address for address, _ in addresses} - {vip["address"] for vip in self.cluster["floating"]}
+            self._connections.tend(pools.values(), staying, serving=own["serving"])
         started = time.monotonic()
-        is_everything = self._channel.has_new_listener.is_set() or own != self._told.get("condition")
+        is_everything = self._news.has_new_listener.is_set() or own != self._told.get("condition")
         if started < self._telling_due and not is_everything:
             return
         if is_everything:
-            self._channel.has_new_listener.clear()
+            self._news.has_new_listener.clear()
             self._told.clear()
             self._pins.forget_what_was_told()
-            if own["serving"]:
-                self._connections.send_all()
         self._told["condition"] = own
-        message: Message = {"condition": own, "is_everything": is_everything}
+        message: Message = {"condition": own, "is_everything": is_everything, "macs": self._macs.own()}
         if self._is_news("overrides", repr(live.stamps)):
             message["overrides"] = live.overrides, live.stamps
         ends = self._clock.ends if own["serving"] else {}
@@ -90,9 +111,13 @@ class Fellowship:
             message["handovers"] = {name: _as_durations(item, started) for name, item in ends.items()}
         if own["serving"]:
             message["pins"] = self._pins.news(maps_of(pools.values(), ends))
-        self._channel.tell(message)
+        self._news.tell(json.dumps(message).encode())
         # Very many pins must not take the whole agent.
         self._telling_due = started + min(max(_TELLING_SECONDS, 4 * (time.monotonic() - started)), 2)
+
+    def _close_copies(self) -> None:
+        if self._connections:
+            self._connections.close()
 
     def _is_news(self, topic: str, state: object) -> bool:
         told, self._told[topic] = self._told.get(topic), state

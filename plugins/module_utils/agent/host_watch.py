@@ -15,6 +15,8 @@ from ..nft.kernel import Kernel
 
 log = logging.getLogger("nftfarm")
 
+TABLES_GONE = "the tables are gone"
+
 # The rtnetlink groups for links, and for each family's addresses, routes, rules and settings.
 _NETWORK_GROUPS = (1, 5, 7, 8, 9, 11, 19, 24, 25)
 _VIP_RETRY_SECONDS = 1.0
@@ -33,7 +35,7 @@ class HostWatch:
     def needs_reload(self, declared: Declared) -> str | None:
         """Why the rules must be loaded again. The caller holds the lock."""
         if declared_tables("balancer", declared) - self._kernel.tables():
-            return "the tables are gone"
+            return TABLES_GONE
         if self._drained():
             self._due = 0
         if self._due != 0:

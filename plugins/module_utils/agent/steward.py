@@ -23,7 +23,7 @@ from . import journal
 from .clock import HandoverClock
 from .duty import Duty
 from .fellowship import Fellowship
-from .host_watch import HostWatch
+from .host_watch import TABLES_GONE, HostWatch
 from .monitor import Finding
 
 log = logging.getLogger("nftfarm")
@@ -81,6 +81,8 @@ class Steward:
             self._reload()
             reason = self._host.needs_reload(self._declared)
             if not reason:
+                if self._duty.has_resigned:
+                    self._adopt(self._declared)
                 self._apply_findings()
                 self._host.follow_network(self._declared)
                 self._notice_floods()
@@ -88,7 +90,14 @@ class Steward:
                 self._mend_files()
                 self._take_part()
         if reason:
-            self._host.reload(reason)
+            try:
+                self._host.reload(reason)
+            except HostError:
+                if self._declared["cluster"] and reason == TABLES_GONE:
+                    self._duty.resign(self._declared["cluster"])
+                    # Checks through a VIP need the rules, and would leave every backend down.
+                    self._follow({**self._declared, "pools": []}, Live())
+                raise
 
     def _take_part(self) -> None:
         cluster = self._declared["cluster"]
@@ -105,7 +114,7 @@ class Steward:
         is_settled = self._has_probed_all() and self._findings.empty() and not self._unapplied and not self._due_pools()
         unready = "" if is_settled else "its first checks are under way"
         self._duty.review(self._fellowship, self._pools, self._served, self._host.addresses, unready)
-        self._fellowship.tell(self._pools, self._live, self._duty.condition)
+        self._fellowship.tell(self._pools, self._live, self._duty.condition, self._host.addresses)
 
     def _collect(self, *, wait: bool) -> None:
         with suppress(queue.Empty):

@@ -187,6 +187,7 @@ class Cluster(TypedDict):
     floating: list[Vip]  # keepalived holds these
     anchor: Vip | None  # and this one, which stands for them in its adverts
     copies_connections: bool
+    also_backends: NotRequired[list[str]]  # the addresses at which its balancers are backends
     bfd_ports: list[int]
 
 

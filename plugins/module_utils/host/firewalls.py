@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ..nft.kernel import Json, Kernel, NftError
 from . import network
 from .commands import SEARCH_PATH, run
-from .declared import AGENT_PORT, CONNTRACK_PORT, Cluster, Declared, Family, Pool, family_of
+from .declared import AGENT_PORT, Cluster, Declared, Family, Pool, family_of
 
 _ENDS_IN_REFUSAL = re.compile(r"(counter( packets \d+ bytes \d+)? )?(drop|reject)\b.*")
 _UNTRACKED = "ct state untracked", "-m conntrack --ctstate UNTRACKED"
@@ -58,7 +58,6 @@ def _passages(pool: Pool, declared: Declared) -> Iterator[Passage]:
 def _between_balancers(cluster: Cluster) -> Iterator[Passage]:
     family = family_of(cluster["address"])
     ports = [("the agents' channel", "tcp", AGENT_PORT)] * bool(cluster["peers"])
-    ports += [("conntrackd's copies", "udp", CONNTRACK_PORT)] * cluster["copies_connections"]
     ports += [("BFD", "udp", port) for port in cluster["bfd_ports"]]
     for traffic, protocol, port in ports:
         yield Passage(family, "input", traffic, f"{protocol} dport {port}", f"-p {protocol} --dport {port}")

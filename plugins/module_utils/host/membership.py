@@ -20,6 +20,10 @@ REPORT = store.Document(store.RUN_DIRECTORY / "cluster.json")
 
 VRRP_UNIT, CONNTRACK_UNIT, BGP_UNIT = "nftfarm-vrrp.service", "nftfarm-conntrack.service", "nftfarm-bgp.service"
 CONFIGURATIONS = {VRRP_UNIT: "keepalived.conf", CONNTRACK_UNIT: "conntrackd.conf", BGP_UNIT: "bird.conf"}
+# conntrackd talks only to the agent, between these two loopback addresses.
+CONNTRACKD_ADDRESS, RELAY_ADDRESS = "127.0.102.1", "127.0.102.2"
+# Where this host tracks, as a backend, the snat connections of which it also has a balancer's copy.
+BACKEND_ZONE = 9715
 
 _CERTIFICATE = "-----BEGIN CERTIFICATE-----"
 

@@ -13,6 +13,7 @@ from .cluster import ClusterLayout
 from .dispatch import device_identifier
 from .leaving import Leaving
 from .links import Links
+from .own_backends import own_backends
 from .pools import PoolLayout
 from .probes import ProbeLayout
 from .stateless import StatelessLayout
@@ -56,6 +57,7 @@ class BalancerLayout:
         self.access = AccessLayout(host, self.pools)
         self.stateless = StatelessLayout([p for p in self.pools if p.table == "netdev"], links, self._behind, closed)
         self.tracked = TrackedLayout([pool for pool in self.pools if pool.table == "inet"], links, cluster)
+        self.own_backends = own_backends(self.tracked, links, cluster)
         held = sorted({address for farm in farms for address in farm.held_addresses} - links.own)
         self.guarded_vips = {f: found for f in FAMILY_NAMES if (found := [a for a in held if family_of(a) == f])}
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from ipaddress import ip_address
+from collections.abc import Collection, Mapping
+from ipaddress import ip_address, ip_network
 from zlib import crc32
 
 from ...module_utils.host import declared, membership
-from ...module_utils.host.declared import Family, Peer, Vip, family_of
+from ...module_utils.host.declared import FAMILY_NAMES, Family, Peer, Vip, family_of
 from ...module_utils.host.survey import Survey
 from ..model import Farm, Plan, Topology
 from .links import Links
+
+_NAT = (Topology.SNAT, Topology.DNAT)
+_LATEST_COPY_SECONDS = 5
 
 
 class ClusterLayout:
@@ -42,11 +45,20 @@ class ClusterLayout:
         self._floats_on = {vip["address"]: vip["device"] for vip in self.floating}
         self._members = cluster.members
         self._on_backends = {vip for farm in self.farms if farm.topology.keeps_the_vip for vip in farm.vips}
-        has_nat = any(farm.topology in (Topology.SNAT, Topology.DNAT) for farm in self.farms)
+        has_nat = any(farm.topology in _NAT for farm in self.farms)
         self.copies_connections = has_nat and self.failover == "vrrp" and bool(self.peers)
-        # A balancer tracks the connections that end on it by itself, and a copy would clash with that.
-        of_members = (b.addresses.values() for farm in self.farms for b in farm.backends if b.name in cluster.members)
-        self.uncopied = sorted(a for a in self._links.own.union(*of_members) if not a.startswith("fe80:"))
+        self._also_backends = {
+            address
+            for farm in self.farms
+            for backend in farm.backends
+            if backend.name in cluster.members or not self._links.own.isdisjoint(backend.addresses.values())
+            for address in backend.addresses.values()
+        }
+        device = survey["devices"].get(self.device)
+        networks = [ip_network(network) for network in device["networks"]] if device and device["mac"] else []
+        is_one_link = all(any(ip_address(peer["address"]) in network for network in networks) for peer in self.peers)
+        # Across a router, adverts have its MAC and a lower TTL.
+        self.advertising_macs = sorted({mac for peer in self.peers for mac in peer["macs"]}) if is_one_link else []
 
     @property
     def shared_vips(self) -> list[str]:
@@ -61,6 +73,22 @@ class ClusterLayout:
                 for vip in farm.vips
             }
         )
+
+    @property
+    def grace_seconds(self) -> int:
+        """For how long after a peer's last advert its copies may still come."""
+        return _LATEST_COPY_SECONDS + round(self.settings.vrrp.interval)
+
+    @property
+    def translated_addresses(self) -> dict[Family, list[str]]:
+        """Those that move, except where conntrack takes up open connections by design."""
+        proxied = {vip for farm in self.farms if farm.limits.syn_proxy for vip in farm.vips}
+        return _by_family(self._floats_on.keys() - proxied - set(self.shared_vips))
+
+    @property
+    def behind_gateway(self) -> dict[Family, list[str]]:
+        farms = (farm for farm in self.farms if farm.topology is Topology.DNAT and self.settings.gateway)
+        return _by_family({address for farm in farms for item in farm.backends for address in item.addresses.values()})
 
     @property
     def is_ipv6(self) -> bool:
@@ -107,6 +135,7 @@ class ClusterLayout:
             floating=self.floating,
             anchor=Vip(address=self.anchor, device=self.device, probe=False) if self.failover == "vrrp" else None,
             copies_connections=self.copies_connections,
+            also_backends=sorted(self._also_backends),
             bfd_ports=sorted({4784 if self.is_routers_away(address) else 3784 for address in watched}),
         )
 
@@ -129,6 +158,10 @@ class ClusterLayout:
             for address in sorted(addresses - self._links.own, key=lambda address: (address != self.landmark, address))
             if address in self._hops
         ]
+
+
+def _by_family(addresses: Collection[str]) -> dict[Family, list[str]]:
+    return {f: found for f in FAMILY_NAMES if (found := sorted(a for a in addresses if family_of(a) == f))}
 
 
 def _address_near(survey: Survey, landmark: str) -> str | None:
