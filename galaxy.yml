@@ -23,6 +23,8 @@ build_ignore:
   - lab
   - molecule
   - pyproject.toml
+  - reference
+  - requirements-benchmark.txt
   - requirements-test.txt
   - site.yml
   - test

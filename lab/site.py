@@ -3,11 +3,11 @@
 import os
 import re
 import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from lab.cores import Core, ansible
 from lab.inventory import Inventory
 from lab.lab import Lab
 from lab.process import LabError
@@ -38,7 +38,16 @@ class Run:
 class Site:
     """The playbook, a lab, and the inventory that describes that lab."""
 
-    def __init__(self, lab: Lab, directory: Path, project: Path = CHECKOUT, *, playbook: str = "site.yml") -> None:
+    def __init__(
+        self,
+        lab: Lab,
+        directory: Path,
+        project: Path = CHECKOUT,
+        *,
+        playbook: str = "site.yml",
+        core: Core | None = None,
+    ) -> None:
+        self._core = core
         self._lab = lab
         self._project = project
         self._playbook = playbook
@@ -73,10 +82,10 @@ class Site:
         }
         if not show:
             settings |= {"ANSIBLE_NOCOLOR": "true", "ANSIBLE_FORCE_COLOR": "false"}
-        program = Path(sys.executable).with_name("ansible-playbook")
+        program = ansible("playbook", self._core)
         # In the controller's namespace, Ansible and its workers end with the lab.
         result = subprocess.run(
-            ["nsenter", f"--net={self._lab.controller.path}", program, self._playbook, *arguments],
+            ["nsenter", f"--net={self._lab.controller.path}", *program, self._playbook, *arguments],
             cwd=self._project,
             env=os.environ | self._lab.environment | settings,
             stdin=subprocess.DEVNULL,

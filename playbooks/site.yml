@@ -2,6 +2,7 @@
 - name: Validate the inventory
   hosts: all
   gather_facts: false
+  tags: [always, validate]
   tasks:
     - name: Validate the farms  # noqa: run-once[task]
       nftfarm.lb.plan:
@@ -20,6 +21,7 @@
   hosts: balancers
   gather_facts: false
   become: true
+  tags: [balancer]
   tasks:
     - name: Check the balancer
       ansible.builtin.import_role:
@@ -44,19 +46,23 @@
         name: nftfarm.lb.backend
         tasks_from: prepare
       when: "'nftfarm_backends' in group_names"
+      tags: [backend]
 
     - name: Set the balancer up
       ansible.builtin.import_role:
         name: nftfarm.lb.balancer
         tasks_from: apply
       when: "'balancers' in group_names"
+      tags: [balancer]
 
     - name: Drop what no balancer sends any more
       nftfarm.lb.backend_step:
         step: release
       when: "'nftfarm_backends' in group_names"
+      tags: [backend]
 
     - name: Forget the backends that are clean
       nftfarm.lb.balancer_step:
         step: forget
       when: "'balancers' in group_names"
+      tags: [balancer]

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..plugin_utils.action import Result, StepAction
 from ..plugin_utils.inventory.faults import Faults, RefusedError
+from ..plugin_utils.layout.cluster import ClusterLayout
 from ..plugin_utils.model import BALANCERS, FARM_PREFIX
 from ..plugin_utils.run.balancer_checks import check_balancers
 from ..plugin_utils.run.declarations import balancer_questions, declare_balancer
@@ -14,7 +15,13 @@ from ..plugin_utils.run.memo import remember_set_up
 
 class ActionModule(StepAction):
     def steps(self) -> dict[str, Any]:
-        return {"survey": self._survey, "introduce": self._introduce, "apply": self._apply, "forget": self._forget}
+        return {
+            "survey": self._survey,
+            "introduce": self._introduce,
+            "inform": self._inform,
+            "apply": self._apply,
+            "forget": self._forget,
+        }
 
     def _survey(self, *, identify: bool = False) -> Result:
         plan = self.journal.plan
@@ -31,21 +38,40 @@ class ActionModule(StepAction):
             needed |= {"conntrackd"} if any(farm.topology.tracks_connections for farm in farms) else set()
         packages = sorted(needed.intersection(survey["missing_packages"])) if self._present else []
         peers = [peer["name"] for peer in (survey["memo"].get("cluster") or {}).get("peers", ())]
+        elsewhere = set(self.variables["ansible_play_hosts"]).difference(self.variables["ansible_play_batch"])
         has_heir = any(name in plan.balancers and plan.hosts[name].present for name in peers)
         return {
             "packages": packages,
             "is_new": bool(packages or (cluster and not survey["certificate"])),
             "is_leaving": has_heir and not self._present,
+            "peers_in_other_batches": sorted(elsewhere.intersection(cluster.members)) if cluster else [],
         }
 
     def _introduce(self) -> Result:
         """Look again now that it has its packages, and give it a key that the other balancers can know it by."""
         if not self._task.check_mode:
-            faults = Faults()
             self._survey(identify=self.host in self.journal.plan.clusters)
-            check_balancers(self.journal.plan, self.journal.surveys("balancer"), faults)
-            faults.refuse_if_any()
+            self._confirm()
         return {}
+
+    def _confirm(self) -> None:
+        faults = Faults()
+        check_balancers(self.journal.plan, self.journal.surveys("balancer"), faults)
+        faults.refuse_if_any()
+
+    def _inform(self) -> Result:
+        """Under `serial`, a balancer outside the batch must learn of a new peer before that one starts."""
+        plan = self.journal.plan
+        survey = self.ask_host("balancer", balancer_questions(plan, self.host))
+        if not survey["certificate"] or not survey["installed"]:
+            return {}
+        self.journal.note_survey("balancer", self.host, survey)
+        peers = ClusterLayout(plan, self.host, self.journal.surveys("balancer")).peers
+        known = (survey["memo"].get("cluster") or {}).get("peers", ())
+        if all(peer in known for peer in peers):
+            return {}
+        self._confirm()
+        return self._apply()
 
     def _apply(self) -> Result:
         if not self.journal.survey("balancer", self.host)["devices"]:

@@ -14,9 +14,10 @@ options:
     description:
       - V(survey) reads the host's network, and V(apply) renders and applies its farms.
       - V(introduce) surveys a new balancer again, and gives it a key for its cluster.
+      - V(inform) tells a balancer outside the play's batch of a peer that it does not know yet.
       - V(forget) drops the host's note of backends that have been cleaned since.
     type: str
-    choices: [survey, introduce, apply, forget]
+    choices: [survey, introduce, inform, apply, forget]
     required: true
 """
 

@@ -40,13 +40,14 @@ class StepAction(ActionBase):  # type: ignore[misc]
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> Result:
         super().run(tmp, task_vars)
         self.variables = task_vars or {}
-        self.host = str(self.variables["inventory_hostname"])
+        self.host = str(self._task.delegate_to or self.variables["inventory_hostname"])
         steps = self.steps()
         _, arguments = self.validate_argument_spec({"step": {"choices": list(steps), "required": True}})
         try:
             return {"changed": False, **steps[arguments["step"]]()}
         except RefusedError as refusal:
-            return {"failed": True, "msg": str(refusal)}
+            # Ansible prints a failure's msg twice, and any other key once.
+            return {"failed": True, "msg": refusal.heading, "faults": refusal.listing}
         except ModuleFailedError as failure:
             return failure.result
         finally:
@@ -60,8 +61,12 @@ class StepAction(ActionBase):  # type: ignore[misc]
         for warning in warnings:
             self._display.warning(warning)
 
-    def survey_host(self, side: Side, questions: Questions) -> Survey:
+    def ask_host(self, side: Side, questions: Questions) -> Survey:
         survey: Survey = self._call("host_survey", side=side, questions=questions)["survey"]
+        return survey
+
+    def survey_host(self, side: Side, questions: Questions) -> Survey:
+        survey = self.ask_host(side, questions)
         self.journal.note_survey(side, self.host, survey)
         return survey
 

@@ -27,6 +27,9 @@ class DictInventory:
     def written(self, host):
         return self._variables[host]
 
+    def inputs(self, host, name):
+        return {}
+
     def value(self, host, name):
         return self._variables[host][name]
 

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ansible_collections.nftfarm.lb.plugins.plugin_utils.inventory import values
-from ansible_collections.nftfarm.lb.plugins.plugin_utils.inventory.farms import FARM_KEYS
+from ansible_collections.nftfarm.lb.plugins.plugin_utils.inventory.farm_keys import FARM_KEYS
 from ansible_collections.nftfarm.lb.plugins.plugin_utils.inventory.faults import BadValueError, RefusedError
 from ansible_collections.nftfarm.lb.plugins.plugin_utils.inventory.hosts import BACKEND_KEYS, HOST_VARIABLES
 from inventories import VIP, VIP6, farm, plan_of
@@ -29,44 +29,54 @@ anything = st.recursive(
 )
 
 
-@pytest.mark.parametrize(
-    ("typed", "clean"),
-    [
-        ({"vips": VIP, "ports": 80}, {}),
-        ({"vips": [f" {VIP} ", f"{VIP}/24", f"{VIP}/32", f"::ffff:{VIP}"]}, {}),
-        ({"vips": f"[FD00:0:0::0100], {VIP}"}, {"vips": [VIP, VIP6]}),
-        ({"ports": ["80", 80.0, "http", "HTTP", [80]]}, {}),
-        ({"ports": "443, 80"}, {"ports": [80, 443]}),
-        ({"ports": ["8000 - 8100", "8050:8200"]}, {"ports": "8000-8200"}),
-        ({"ports": ["ALL", 80]}, {"ports": "1-65535"}),
-        ({"protocols": "UDP, tcp"}, {"protocols": ["tcp", "udp"]}),
-        ({"protocols": "all"}, {"protocols": ["tcp", "udp", "sctp"]}),
-        ({"topology": " DNAT", "scheduler": "Round-Robin"}, {"topology": "dnat", "scheduler": "round_robin"}),
-        ({"hash_on": "src_port src_addr"}, {}),
-        ({"backend_port": "80"}, {}),
-        ({"backend_port": "https"}, {"backend_port": 443}),
-        ({"hash_seed": "0x10"}, {"hash_seed": 16}),
-        ({"backends": "10.0.0.13"}, {"backends": [{"address": ["10.0.0.13"], "weight": "1"}]}),
-    ],
-    ids=str,
-)
+TYPED_FARMS = [
+    ({"vips": VIP, "ports": 80}, {}),
+    ({"vips": [f" {VIP} ", f"{VIP}/24", f"{VIP}/32", f"::ffff:{VIP}"]}, {}),
+    ({"vips": f"[FD00:0:0::0100], {VIP}"}, {"vips": [VIP, VIP6]}),
+    ({"ports": ["80", 80.0, "http", "HTTP", [80]]}, {}),
+    ({"ports": "443, 80"}, {"ports": [80, 443]}),
+    ({"ports": ["8000 - 8100", "8050:8200"]}, {"ports": "8000-8200"}),
+    ({"ports": ["ALL", 80]}, {"ports": "1-65535"}),
+    ({"protocols": "UDP, tcp"}, {"protocols": ["tcp", "udp"]}),
+    ({"protocols": "all"}, {"protocols": ["tcp", "udp", "sctp"]}),
+    ({"topology": " DNAT", "scheduler": "Round-Robin"}, {"topology": "dnat", "scheduler": "round_robin"}),
+    ({"hash_on": "src_port src_addr"}, {}),
+    ({"backend_port": "80"}, {}),
+    ({"backend_port": "https"}, {"backend_port": 443}),
+    ({"hash_seed": "0x10"}, {"hash_seed": 16}),
+    ({"backends": "10.0.0.13"}, {"backends": [{"address": ["10.0.0.13"], "weight": "1"}]}),
+]
+
+
+@pytest.mark.parametrize(("typed", "clean"), TYPED_FARMS, ids=str)
 def test_a_farm_typed_as_people_do_equals_the_clean_one(typed, clean):
     assert plan_of(DUAL, shop=farm(**typed)) == plan_of(DUAL, shop=farm(**clean))
 
 
-@pytest.mark.parametrize(
-    ("typed", "clean"),
-    [
-        ({"lb_weight": "3", "lb_state": "Draining"}, {"lb_weight": 3, "lb_state": "draining"}),
-        ({"lb_weight": {"shop": 3, "default": 5}}, {"lb_weight": 3}),
-        ({"lb_weight": {"default": 5}}, {"lb_weight": 5}),
-        ({"lb_present": "no"}, {"lb_present": False}),
-        ({"lb_address": "fd00::11/64, 10.0.0.11/24"}, DUAL["web1"]),
-    ],
-    ids=str,
-)
+TYPED_HOSTS = [
+    ({"lb_weight": "3", "lb_state": "Draining"}, {"lb_weight": 3, "lb_state": "draining"}),
+    ({"lb_weight": {"shop": 3, "default": 5}}, {"lb_weight": 3}),
+    ({"lb_weight": {"default": 5}}, {"lb_weight": 5}),
+    ({"lb_present": "no"}, {"lb_present": False}),
+    ({"lb_address": "fd00::11/64, 10.0.0.11/24"}, DUAL["web1"]),
+]
+
+
+@pytest.mark.parametrize(("typed", "clean"), TYPED_HOSTS, ids=str)
 def test_a_host_typed_as_people_do_equals_the_clean_one(typed, clean):
     assert plan_of({"web1": typed}, shop=farm()) == plan_of({"web1": clean}, shop=farm()) != plan_of(shop=farm())
+
+
+def test_a_group_spelt_with_hyphens_serves_only_a_farm_that_has_no_other_backends():
+    def backends(groups, **more):
+        (found,) = plan_of(None, groups, web_shop={"vips": VIP, "ports": 80} | more).farms
+        return [backend.name for backend in found.backends]
+
+    assert backends({"web-shop": ["web1"]}) == ["web1"]
+    assert backends({"web-shop": ["web1"], "web_shop": ["web2"]}) == ["web2"]
+    assert backends({"web-shop": ["web1"]}, backends="10.0.0.13") == ["10.0.0.13"]
+    with pytest.raises(RefusedError, match="no group 'web_shop'"):
+        backends({"web-shop": ["web1"], "web.shop": ["web2"]})
 
 
 def test_the_order_of_hosts_makes_no_difference():

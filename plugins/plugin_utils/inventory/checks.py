@@ -3,158 +3,22 @@
 from __future__ import annotations
 
 import re
-import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, cast
 
 from ...module_utils.host.declared import Check
 from ..model import Farm
 from . import values
-from .faults import BadValueError, Faults, shown
-from .settings import Key, read_settings
-
-_TOKEN = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
-_HOST_NAME = r"(?=.{1,253}$)(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?"
-
-
-def _matching(pattern: str, cure: str) -> Callable[[object], str]:
-    def parse(value: object) -> str:
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, str | int)
-            or not re.fullmatch(pattern, str(value).strip(), re.ASCII)
-        ):
-            raise BadValueError(f"{shown(value)} is not allowed; {cure}")
-        return str(value).strip()
-
-    return parse
-
-
-def _words(value: object) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int) or value == "":
-        raise BadValueError(f"{shown(value)} is not text; put it in quotes")
-    return str(value)
-
-
-def _payload(value: object) -> str:
-    """As hexadecimal digits, since a declaration is JSON."""
-    if not isinstance(value, Mapping):
-        return _words(value).encode().hex()
-    try:
-        (digits,) = (value[key] for key in value if key == "hex" or len(value) > 1)
-        return bytes.fromhex(digits).hex()
-    except (TypeError, ValueError):
-        raise BadValueError(f'{shown(value)} is neither text nor bytes; write bytes like {{hex: "01 ff"}}') from None
-
-
-def _dialog(value: object) -> list[list[str | None]]:
-    steps = values.as_list(value)
-    if not steps or not all(isinstance(step, Mapping) and step and step.keys() <= {"send", "expect"} for step in steps):
-        raise BadValueError(f"{shown(value)} is not a dialog; write it like [{{expect: '220'}}, {{send: QUIT}}]")
-    return [
-        [_payload(step[key]) if key in step else None for key in ("send", "expect")]
-        for step in steps
-        if isinstance(step, Mapping)
-    ]
-
-
-def _status_range(value: object) -> list[int]:
-    text = str(value).lower()
-    first, _, last = (f"{text[0]}00-{text[0]}99" if re.fullmatch(r"[1-5]xx", text) else text).partition("-")
-    if (
-        not (re.fullmatch(r"[1-5][0-9][0-9]", first) and re.fullmatch(r"([1-5][0-9][0-9])?", last))
-        or (last or first) < first
-    ):
-        raise BadValueError(f"{shown(value)} is not an HTTP status; write it like 200, 200-204 or 2xx")
-    return [int(first), int(last or first)]
-
-
-def _headers(value: object) -> dict[str, str]:
-    if not isinstance(value, Mapping):
-        raise BadValueError("is not a mapping; write it like {Accept: text/plain}")
-    for name, text in value.items():
-        if text is None or isinstance(text, bool | list | Mapping):
-            raise BadValueError(f"the value of {shown(name)} is not text; put it in quotes")
-    if any(not str(text).isprintable() for text in value.values()):
-        raise BadValueError("a value has a line break or another control character; give each on one line")
-    return {_matching(_TOKEN, "give a header's name")(name).title(): str(text) for name, text in value.items()}
-
-
-def _path(value: object) -> str:
-    return "/" + _matching(r"(?!https?://)[!-~]+", "give a path like /healthz, with spaces as %20")(value).removeprefix(
-        "/"
-    )
-
-
-def _command(value: object) -> list[str]:
-    try:
-        words = [str(word) for word in value] if isinstance(value, list) else shlex.split(_words(value))
-    except ValueError as error:
-        raise BadValueError(f"{shown(value)} cannot be split into words ({error}); give a list") from None
-    if not words or any("\0" in word for word in words):
-        raise BadValueError(f"{shown(value)} is not a command; give a program and its arguments")
-    if not isinstance(value, list) and {"|", "||", "&&", ";", ">", "<"}.intersection(words):
-        raise BadValueError(f"{shown(value)} needs a shell, and gets none; write [sh, -c, '...']")
-    return words
-
-
-def _upper(options: str) -> Callable[[object], str]:
-    return lambda value: values.choice(options.lower().split())(value).upper()
-
-
-_TIMING = {
-    "interval": Key(values.duration(0.1, 3600)),
-    "timeout": Key(values.duration(0.05, 600)),
-    "rise": Key(values.integer(1, 100), 2),
-    "fall": Key(values.integer(1, 100), 2),
-    "address": Key(values.address),
-}
-_PROBE = _TIMING | {"port": Key(values.port)}
-_EXCHANGE = {"send": Key(_payload), "expect": Key(_payload)}
-_TLS = {
-    "sni": Key(_matching(_HOST_NAME, "give a host name")),
-    "verify": Key(values.boolean),
-    "ca_file": Key(_matching(r"/[^\0]+", "give the file's absolute path on the balancer")),
-}
-_HTTP = {
-    "path": Key(_path, "/"),
-    "host": Key(_matching(r"[!-~]+", "give a host name")),
-    "method": Key(lambda value: _matching(_TOKEN, "give a method like GET")(value).upper(), "GET"),
-    "status": Key(lambda value: values.several(_status_range, value, "200"), [[200, 399]]),
-    "body": Key(_words),
-    "headers": Key(_headers, {}),
-}
-KEYS_BY_TYPE: dict[str, dict[str, Key]] = {
-    "tcp": _PROBE,
-    "udp": _PROBE | _EXCHANGE,
-    "icmp": _TIMING,
-    "http": _PROBE | _HTTP,
-    "https": _PROBE | _HTTP | _TLS,
-    "dns": _PROBE
-    | {
-        "name": Key(_matching(rf"\.|{_HOST_NAME}", "give a domain name"), "."),
-        "record": Key(_upper("A AAAA CNAME MX NS PTR SOA SRV TXT")),
-        "rcode": Key(_upper("NOERROR NXDOMAIN REFUSED"), "NOERROR"),
-        "answer": Key(_words),
-    },
-    "banner": _PROBE | _EXCHANGE | {"dialog": Key(_dialog), "tls": Key(values.boolean, False)} | _TLS,
-    "script": _PROBE
-    | {
-        "command": Key(_command, required_like="/usr/local/bin/check-db"),
-        "user": Key(_matching(r"[\w.$-]+", "give a user's name"), "nobody"),
-        "reports": Key(values.boolean, False),
-    },
-    "agent": {key: _TIMING[key] for key in ("interval", "timeout", "address")}
-    | {"port": Key(values.port, required_like="5555"), "send": Key(_payload)},
-    "external": {},
-}
+from .check_keys import HOST_NAME, KEYS_BY_TYPE, PROBE
+from .faults import Faults, shown
+from .settings import read_settings
 
 
 def read_checks(where: str, given: object, farm: Farm, faults: Faults) -> tuple[Check, ...]:
     default = _default_check(farm)
-    if given is None or given is True:
+    if given is None or values.is_on(given):
         return (default,)
-    if given is False or str(given).strip().lower() == "none":
+    if values.is_off(given):
         return ()
     if given == []:
         faults.add(where, "the list is empty; give a check, or none")
@@ -200,7 +64,7 @@ def _usual_port(kind: str, farm: Farm) -> int | None:
 
 
 def _check(kind: str, settings: dict[str, Any], farm: Farm) -> Check:
-    timing = {key: settings.pop(key, _PROBE[key].default) for key in _PROBE}
+    timing = {key: settings.pop(key, PROBE[key].default) for key in PROBE}
     if kind == "banner":
         exchange = [settings.pop("send"), settings.pop("expect")]
         settings["dialog"] = settings["dialog"] or [exchange]
@@ -208,7 +72,7 @@ def _check(kind: str, settings: dict[str, Any], farm: Farm) -> Check:
         settings["record"] = settings["record"] or ("NS" if settings["name"] == "." else "A")
     if "sni" in settings:
         settings["sni"] = settings["sni"] or next(
-            iter(re.findall(f"^{_HOST_NAME}", (settings.get("host") or "").partition(":")[0])), None
+            iter(re.findall(f"^{HOST_NAME}", (settings.get("host") or "").partition(":")[0])), None
         )
         if kind == "https":
             # Servers refuse a request whose Host differs from the name of the handshake.

@@ -9,11 +9,13 @@ from typing import Any
 from ..model import Bgp, Cluster, Farm, Host, Neighbour, Topology, Vrrp
 from . import values
 from .faults import BadValueError, Faults, RefusedError
-from .settings import Key, read_settings
+from .settings import Key, read_settings, shaped
+from .shapes import Table, Text
 
 _ASN = values.integer(1, 2**32 - 1)
 
 
+@shaped(Text('up to 80 ASCII characters, without `"` and `\\`'))
 def _password(value: object) -> str:
     if (
         isinstance(value, bool)
@@ -25,23 +27,39 @@ def _password(value: object) -> str:
 
 
 VRRP_KEYS = {
-    "id": Key(values.integer(1, 255)),
-    "interval": Key(values.duration(0.05, 40), Vrrp().interval),
-    "multicast": Key(values.boolean, False),
+    "id": Key(values.integer(1, 255), about="The virtual router id.", unless_given="from the group's name"),
+    "interval": Key(
+        values.duration(0.05, 40),
+        Vrrp().interval,
+        about="Between adverts. A balancer is given up after about 3.6 of them.",
+    ),
+    "multicast": Key(values.boolean, False, about="`true` sends adverts to VRRP's group instead of to each peer."),
 }
 BGP_KEYS = {
-    "as": Key(_ASN, required_like="65001"),
-    "peers": Key(values.addresses, required_like="[192.0.2.1]"),
-    "peer_as": Key(_ASN),
-    "password": Key(_password),
-    "bfd": Key(values.boolean, True),
+    "as": Key(_ASN, required_like="65001", about="The balancers' AS number."),
+    "peers": Key(
+        values.addresses,
+        required_like="[192.0.2.1]",
+        about="The routers, with one for each family that has VIPs. They may differ from balancer to balancer.",
+    ),
+    "peer_as": Key(_ASN, about="The routers' AS number.", unless_given="`as`"),
+    "password": Key(
+        _password, about="For TCP MD5. It is kept only in `/etc/nftfarm/bird.conf`, which root alone can read."
+    ),
+    "bfd": Key(
+        values.boolean,
+        True,
+        about="300 ms, three times. Without it, a dead balancer gets traffic until BGP's hold time ends.",
+    ),
 }
 
 
+@shaped(Table("lb_vrrp", VRRP_KEYS))
 def vrrp(value: object) -> Vrrp:
     return Vrrp(**_nested(value, VRRP_KEYS))
 
 
+@shaped(Table("lb_bgp", BGP_KEYS))
 def bgp(value: object) -> Bgp:
     found = _nested(value, BGP_KEYS)
     neighbours = (Neighbour(peer, found["peer_as"] or found["as"], found["password"]) for peer in found["peers"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,12 +15,9 @@ from ..model import (
     ALL_PORTS,
     BALANCERS,
     FARM_PREFIX,
-    HASH_FIELDS,
-    HELPERS,
     LOCAL_DSCP,
     OTHER_PROTOCOLS,
     PORT_PROTOCOLS,
-    SYMMETRIC,
     Backend,
     Farm,
     PortRange,
@@ -28,11 +26,12 @@ from ..model import (
 )
 from . import values
 from .checks import read_checks
-from .faults import BadValueError, Faults, shown, suggest
+from .farm_keys import FARM_KEYS
+from .faults import Faults, shown, suggest
 from .hosts import HostReader, read_unmanaged
 from .lists import ListReader
 from .persistence import read_persistence
-from .settings import Key, read_settings
+from .settings import read_settings
 from .treatment import file_services, read_limits, read_log, read_marks, usual_helper
 
 # The name goes into nft identifiers, where nothing can be quoted.
@@ -42,79 +41,18 @@ _IDLE_SECONDS = 900.0
 _POOL_KEYS = ("group", "backends", "fallback", "check", "persistence", "scheduler", "hash_on", "slow_start")
 
 
-def _dscp_tag(value: object) -> int:
-    tag = values.integer(0, 63)(value)
-    if tag not in LOCAL_DSCP:
-        raise BadValueError(f"{tag} is not a local-use code point; use one of {', '.join(map(str, LOCAL_DSCP))}")
-    return tag
-
-
-def _dscp_by_vip(value: object) -> dict[str, int]:
-    if not isinstance(value, Mapping):
-        raise BadValueError(f"{shown(value)} is not a mapping; write it like {{192.0.2.10: 7}}")
-    return {values.address(vip): _dscp_tag(tag) for vip, tag in value.items()}
-
-
 def _default_dscp(vip: str) -> int:
     # From the VIP alone, so that no other farm can move it. A prime keeps .10, .20 and ::100, ::110 apart.
     return LOCAL_DSCP[int(netaddr.IPAddress(vip)) % 13]
-
-
-def _hash_fields(value: object) -> tuple[str, ...]:
-    fields = values.choices((*HASH_FIELDS, SYMMETRIC))(value)
-    if SYMMETRIC in fields and len(fields) > 1:
-        raise BadValueError(f"{shown(value)}: {SYMMETRIC} takes both addresses and ports already; give it alone")
-    return fields
-
-
-def _helper(value: object) -> str:
-    return "none" if value is False else values.choice((*HELPERS, "none"))(value)
-
-
-def _slow_start(value: object) -> float:
-    return 0.0 if str(value).strip().lower() in ("none", "false", "no", "off") else values.duration(0, 86400)(value)
-
-
-FARM_KEYS = {
-    "vips": Key(values.addresses, required_like="[192.0.2.10]"),
-    "ports": Key(values.ports, required_like="[80, 443]"),
-    "protocols": Key(values.choices((*PORT_PROTOCOLS, "all")), ("tcp",)),
-    "topology": Key(values.choice(Topology), Topology.SNAT),
-    "scheduler": Key(values.choice(Scheduler), Scheduler.HASH),
-    "response_time": Key(values.choice(("connections", "check"))),
-    "slow_start": Key(_slow_start, 0.0),
-    "hash_on": Key(_hash_fields),
-    "hash_seed": Key(values.integer(1, 2**32 - 1), 0x6E667466),
-    "backend_port": Key(values.port),
-    "dscp": Key(_dscp_by_vip, {}),
-    "group": Key(values.text),
-    "balancers": Key(values.text, BALANCERS),
-    "backends": Key(values.as_list, ()),
-    "fallback": Key(values.as_given),
-    "check": Key(values.as_given),
-    "min_healthy": Key(values.count_or_percentage, (0, 0)),
-    "when_empty": Key(values.choice(("reject", "drop")), "reject"),
-    "on_down": Key(values.choice(("keep", "cut")), "keep"),
-    "persistence": Key(values.as_given),
-    "idle_timeout": Key(values.duration(1, 7 * 86400)),
-    "udp_grace": Key(values.duration(0, 3600), 10.0),
-    "allow": Key(values.as_given),
-    "deny": Key(values.as_list),
-    "limits": Key(values.as_given),
-    "helper": Key(_helper),
-    "log": Key(values.as_given),
-    "mark": Key(values.as_given),
-    "mark_mask": Key(values.integer(1, 2**32 - 1)),
-    "snat_source": Key(values.addresses, ()),
-    "offload": Key(values.boolean, False),
-    "encapsulation": Key(values.choice(("ipip", "vxlan")), "ipip"),
-}
 
 
 class FarmReader:
     def __init__(self, groups: Mapping[str, list[str]], hosts: HostReader, lists: ListReader, faults: Faults) -> None:
         self._lists = lists
         self._groups = groups
+        # A variable's name should have no hyphen or dot, while a group's often has.
+        alike = Counter(map(_as_variable, groups))
+        self._spellings = {_as_variable(group): group for group in groups if alike[_as_variable(group)] == 1}
         self._hosts = hosts
         self._faults = faults
         # Farms that lost a backend to a fault: what their pool lacks is not worth a second message.
@@ -127,7 +65,7 @@ class FarmReader:
         settings = read_settings(where, given, FARM_KEYS, self._faults)
         if not settings:
             return None
-        group = settings.get("group") or name
+        group = settings.get("group") or self._implied_group(name, has_own=bool(settings.get("backends")))
         is_local = settings.get("topology") is Topology.LOCAL
         backends = self._this_host(where, given, settings) if is_local else self._pool(name, group, settings)
         balancers = self._balancers(where, settings.get("balancers", BALANCERS))
@@ -183,6 +121,10 @@ class FarmReader:
             # Hashed as it is pinned, a client comes back to its backend even after a reboot has lost the pins.
             hash_on=settings["hash_on"] or (persistence.by if persistence else ("src_addr", "src_port")),
         )
+
+    def _implied_group(self, name: str, *, has_own: bool) -> str:
+        """Another spelling counts only where the farm would otherwise have no backends."""
+        return name if has_own or name in self._groups else self._spellings.get(_as_variable(name), name)
 
     def _pool(self, name: str, group: str, settings: Mapping[str, Any]) -> list[Backend]:
         port = settings.get("backend_port")
@@ -251,6 +193,10 @@ class FarmReader:
                 f"make it a child of the group {BALANCERS}",
             )
         return tuple(sorted(host for host in hosts or () if self._hosts.host(host).present))
+
+
+def _as_variable(name: str) -> str:
+    return name.replace("-", "_").replace(".", "_")
 
 
 def _expand_protocols(protocols: tuple[str, ...], ports: tuple[PortRange, ...]) -> tuple[str, ...]:

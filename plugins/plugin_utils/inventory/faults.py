@@ -21,7 +21,8 @@ class RefusedError(Exception):
         lines = [f"- {fault}" for fault in faults[:MOST_LISTED]]
         if len(faults) > MOST_LISTED:
             lines.append(f"- and {len(faults) - MOST_LISTED} more")
-        super().__init__("\n".join([f"Refused, with {count}:", *lines]))
+        self.heading, self.listing = f"Refused, with {count}", "".join(f"{line}\n" for line in lines)
+        super().__init__(f"{self.heading}:\n{self.listing.rstrip()}")
         self.faults = faults
 
 

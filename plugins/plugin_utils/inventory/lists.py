@@ -10,7 +10,10 @@ from pathlib import Path
 from ...module_utils.host.declared import FAMILY_NAMES, Family
 from ...module_utils.host.lists import Span, pack
 from ..model import Access
+from . import values
 from .faults import BadValueError, Faults, shown
+from .settings import Key
+from .shapes import Either, Listed, Table, Text
 from .source import Inventory
 
 Spans = dict[Family, list[Span]]
@@ -22,6 +25,10 @@ _COMMENT = re.compile(r"#.*|(?:^[ \t]*;|;(?![ \t]*(?:\d+\.\d+\.\d+\.\d|[\da-fA-F
 _AROUND_A_DASH = re.compile(r"[ \t]*-[ \t]*")
 _MOST_COMPLAINTS = 5
 _LIKE = "write it like 192.0.2.7, 192.0.2.0/24 or 192.0.2.10-192.0.2.20"
+
+_FILE = Key(values.text, required_like="blocked.txt", about="A file of entries on the controller.")
+ENTRY = Either(Text("an address, a prefix, a range", may_be_a_number=False), Table("list_file", {"file": _FILE}))
+CLIENTS = Listed(ENTRY)
 
 
 class ListReader:

@@ -11,7 +11,8 @@ from ...module_utils.host.declared import FAMILY_NAMES, family_of
 from ..model import HASH_FIELDS, OTHER_PROTOCOLS, Farm, Persistence
 from . import values
 from .faults import BadValueError, Faults, shown, suggest
-from .settings import Key, read_settings
+from .settings import Key, Parser, read_settings, shaped
+from .shapes import Either, Flag, Keyed, Table, Text
 
 
 def _prefix(value: object) -> str:
@@ -23,6 +24,7 @@ def _prefix(value: object) -> str:
         ) from None
 
 
+@shaped(Keyed("`{CLIENTS: BACKEND}`", values.text.shape))
 def _pins(value: object) -> dict[str, str]:
     if not isinstance(value, Mapping):
         raise BadValueError(f"{shown(value)} is not a mapping; write it like {{192.0.2.0/24: web1}}")
@@ -37,25 +39,32 @@ def _pins(value: object) -> dict[str, str]:
     return pins
 
 
-def _length(longest: int) -> Key:
-    return Key(lambda value: values.integer(1, longest)(str(value).removeprefix("/")), longest)
+def _length(longest: int) -> Parser[int]:
+    bits = values.integer(1, longest)
+    shape = Either(bits.shape, Text("like `/24`", "/[0-9]+", may_be_a_number=False))
+    return Parser(shape, lambda value: bits(str(value).removeprefix("/")))
 
 
 KEYS = {
-    "timeout": Key(values.duration(1, 30 * 86400), 600.0),
-    "by": Key(values.choices(HASH_FIELDS), ("src_addr",)),
-    "prefix": _length(32),
-    "prefix6": _length(128),
-    "pins": Key(_pins, {}),
+    "timeout": Key(
+        values.duration(1, 30 * 86400),
+        600.0,
+        about="How long a client is remembered after its last packet; in `snat` and `dnat`, after its last new "
+        "connection.",
+    ),
+    "by": Key(values.choices(HASH_FIELDS), ("src_addr",), about="What makes a client."),
+    "prefix": Key(_length(32), 32, about="IPv4 addresses that share this prefix are one client."),
+    "prefix6": Key(_length(128), 128, about="IPv6 addresses that share this prefix are one client."),
+    "pins": Key(_pins, {}, about="Addresses or prefixes, each with the name of its backend. They may not overlap."),
 }
+PERSISTENCE = Flag(Either(KEYS["timeout"].parser.shape, Table("persistence", KEYS)))
 
 
 def read_persistence(where: str, given: object, farm: Farm, faults: Faults) -> Persistence | None:
     """A mapping, `true`, or just the timeout."""
-    word = str(given).strip().lower()
-    if word in ("none", "false", "no", "off", "0"):
+    if values.is_off(given) or str(given).strip() == "0":
         return None
-    written = given if isinstance(given, Mapping) else {} if word in ("true", "yes", "on") else {"timeout": given}
+    written = given if isinstance(given, Mapping) else {} if values.is_on(given) else {"timeout": given}
     settings = read_settings(where, written, KEYS, faults)
     if settings.keys() != KEYS.keys():
         return None

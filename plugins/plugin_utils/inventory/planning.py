@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-
 from ..model import BALANCERS, FARM_PREFIX, Plan
 from .clusters import find_clusters
 from .conflicts import check_conflicts
+from .definitions import definition, find_witnesses
 from .farms import FarmReader
-from .faults import BadValueError, Faults, RefusedError, shown
+from .faults import BadValueError, Faults
 from .hosts import HostReader
 from .lists import ListReader
 from .settings_fit import check_settings_fit
-from .soundness import MOST_FARMS, check_families, check_farm, check_total_size
+from .soundness import check_families, check_farm, check_total_size
 from .source import Inventory
 
 
@@ -22,7 +21,7 @@ def make_plan(inventory: Inventory) -> Plan:
     balancers = groups.get(BALANCERS, [])
     if not balancers:
         faults.add(BALANCERS, "the inventory has no such group, or it is empty; put the balancer hosts in it")
-    witnesses = _witnesses(inventory, [*balancers, *groups["all"]])
+    witnesses = find_witnesses(inventory, balancers, groups["all"])
     hosts = HostReader(inventory, witnesses.keys(), faults)
     lists = ListReader(inventory, faults)
     for balancer in balancers:
@@ -31,7 +30,7 @@ def make_plan(inventory: Inventory) -> Plan:
     farms = []
     for name in sorted(witnesses):
         try:
-            farm = reader.read(name, _definition(inventory, name, witnesses[name]))
+            farm = reader.read(name, definition(inventory, name, witnesses[name]))
         except BadValueError as error:
             faults.add(FARM_PREFIX + name, str(error))
             continue
@@ -52,27 +51,3 @@ def make_plan(inventory: Inventory) -> Plan:
     faults.refuse_if_any()
     empty_groups = frozenset(name for name, members in groups.items() if not members)
     return Plan(tuple(farms), hosts.hosts, tuple(balancers), empty_groups, faults.warnings, clusters)
-
-
-def _witnesses(inventory: Inventory, hosts: list[str]) -> dict[str, list[str]]:
-    """For each farm, the first host to see each different definition of it."""
-    witnesses: dict[str, list[str]] = defaultdict(list)
-    definitions: dict[str, list[object]] = defaultdict(list)
-    for host in hosts:
-        for variable, written in inventory.written(host).items():
-            if variable.startswith(FARM_PREFIX) and written not in definitions[variable]:
-                definitions[variable].append(written)
-                witnesses[variable.removeprefix(FARM_PREFIX)].append(host)
-    if len(witnesses) > MOST_FARMS:
-        raise RefusedError([f"{FARM_PREFIX}*: {len(witnesses)} farms are over {MOST_FARMS}; split the inventory"])
-    return witnesses
-
-
-def _definition(inventory: Inventory, farm: str, witnesses: list[str]) -> object:
-    first, *others = (inventory.value(host, FARM_PREFIX + farm) for host in witnesses)
-    for host, other in zip(witnesses[1:], others, strict=True):
-        if other != first:
-            raise BadValueError(
-                f"{witnesses[0]} sees {shown(first)} but {host} sees {shown(other)}; define the farm in one place"
-            )
-    return first

@@ -19,5 +19,8 @@ class Inventory(Protocol):
     def written(self, host: str) -> Mapping[str, object]:
         """The host's variables before templating."""
 
+    def inputs(self, host: str, name: str) -> Mapping[str, object]:
+        """What the templates in one variable draw on, as written for this host."""
+
     def value(self, host: str, name: str) -> object:
         """One variable as plain data; raises BadValueError if it cannot be worked out."""

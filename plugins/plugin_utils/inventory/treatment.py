@@ -11,12 +11,14 @@ from typing import Any
 from ..model import HELPERS, Farm, Limits, Log, Marks, Scheduler, SynProxy
 from . import values
 from .faults import BadValueError, Faults, shown
-from .settings import Key, read_settings
+from .settings import Key, read_settings, shaped
+from .shapes import Either, Flag, Table, Text
 
 MARK = values.integer(0, 2**32 - 1)
 COUNT = values.integer(1, 10**8)
 
 
+@shaped(Text('up to 100 bytes, without `"`, `$` and `\\`'))
 def _prefix(value: object) -> str:
     # nft has no way to quote these.
     if isinstance(value, bool) or not re.fullmatch(r'[^"$\\]{1,100}', text := str(value)) or not text.isprintable():
@@ -26,22 +28,54 @@ def _prefix(value: object) -> str:
     return text.strip()
 
 
+SYN_PROXY_KEYS = {
+    "mss": Key(values.integer(536, 65495), 1460, about="The segment size that is promised in the backends' name."),
+    "wscale": Key(values.integer(0, 14), 7, about="The window scale that is promised in the backends' name."),
+}
 LIMIT_KEYS = {
-    "new_per_second": Key(COUNT),
-    "burst": Key(COUNT),
-    "open_per_client": Key(COUNT),
-    "open_per_backend": Key(COUNT),
-    "resets_per_second": Key(COUNT),
-    "strict_tcp": Key(values.boolean, False),
-    "syn_proxy": Key(values.as_given),
+    "new_per_second": Key(
+        COUNT, about="New connections of a client; for UDP, flows not seen for 30 s. More are dropped."
+    ),
+    "burst": Key(COUNT, about="How many of those may come at once.", unless_given="`new_per_second`"),
+    "open_per_client": Key(
+        COUNT, about="With conntrack: a client's entries there, closed ones apart. More are refused."
+    ),
+    "open_per_backend": Key(
+        COUNT,
+        about="With conntrack: a backend's connections. More go to another, and are refused once all are full.",
+    ),
+    "resets_per_second": Key(COUNT, about="TCP resets from all clients together. More are dropped."),
+    "strict_tcp": Key(
+        values.boolean, False, about="With conntrack: only a SYN may begin a connection. Other segments get a reset."
+    ),
+    "syn_proxy": Key(
+        values.as_given(Flag(Table("syn_proxy", SYN_PROXY_KEYS))),
+        about="With conntrack: the balancer answers a SYN with a cookie, and neither conntrack nor a backend sees a "
+        "client that does not finish the handshake.",
+        unless_given="`false`",
+    ),
 }
-SYN_PROXY_KEYS = {"mss": Key(values.integer(536, 65495), 1460), "wscale": Key(values.integer(0, 14), 7)}
-LOG_KEYS = {"prefix": Key(_prefix), "per_second": Key(COUNT, 10), "group": Key(values.integer(0, 65535))}
+LOG_KEYS = {
+    "prefix": Key(_prefix, about="What begins each line.", unless_given="`nftfarm FARM`"),
+    "per_second": Key(COUNT, 10, about="The most lines, for each event and family."),
+    "group": Key(
+        values.integer(0, 65535),
+        about="An nflog group, for ulogd or `tcpdump -i nflog:GROUP`. In a container only this works.",
+        unless_given="the kernel's log",
+    ),
+}
 MARK_KEYS = {
-    "offset": Key(MARK, required_like="0x100"),
-    "count": Key(values.integer(1, 256), required_like="4"),
-    "series": Key(values.choice(item for item in Scheduler if not item.follows_load), Scheduler.ROUND_ROBIN),
+    "offset": Key(MARK, required_like="0x100", about="The first mark of the series."),
+    "count": Key(values.integer(1, 256), required_like="4", about="How many marks it has."),
+    "series": Key(
+        values.choice(item for item in Scheduler if not item.follows_load),
+        Scheduler.ROUND_ROBIN,
+        about="How one is picked. `hash` is of the client's address and port.",
+    ),
 }
+LIMITS = Table("limits", LIMIT_KEYS)
+LOG = Flag(Either(Text("a prefix", may_be_a_number=False), Table("log", LOG_KEYS)))
+MARKS = Either(MARK.shape, Table("mark", MARK_KEYS))
 
 
 def read_limits(where: str, given: object, faults: Faults) -> Limits:

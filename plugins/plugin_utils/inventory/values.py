@@ -13,14 +13,19 @@ import netaddr
 from ...module_utils.host.declared import Family, family_of
 from ..model import ALL_PORTS, Endpoint, PortRange
 from .faults import BadValueError, shown, suggest
+from .settings import Parser, shaped
+from .shapes import Duration, Either, Flag, Listed, Several, Shape, Text, Whole, Words
 
 T = TypeVar("T")
 Word = TypeVar("Word", bound=str)
 
 _PORT_RANGE = re.compile(r"([0-9]+)[-:]([0-9]+)")
 _NUMBER, _UNIT = r"[0-9]+(?:\.[0-9]+)?", "ms|min|sec|[smhd]"
+DURATION = rf"{_NUMBER}|(?:{_NUMBER}\s*(?:{_UNIT})\s*)+"
+WHOLE = "[0-9]{1,20}|0x[0-9a-fA-F]{1,16}"
 _UNITS = {"ms": 0.001, "": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
-_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+ON, OFF = ("true", "yes", "on"), ("none", "false", "no", "off")
+_BOOLEANS = dict.fromkeys((*ON, "1"), True) | dict.fromkeys((*OFF[1:], "0"), False)
 
 
 def _items(value: object) -> list[object]:
@@ -53,12 +58,13 @@ def _as_integer(value: object) -> int | None:
         return None
     if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
         return int(value)
-    if isinstance(value, str) and re.fullmatch(r"\s*([0-9]{1,20}|0x[0-9a-fA-F]{1,16})\s*", value):
+    if isinstance(value, str) and re.fullmatch(WHOLE, value.strip()):
         return int(value, 16 if "x" in value else 10)
     return None
 
 
-def integer(lowest: int, highest: int) -> Callable[[object], int]:
+def integer(lowest: int, highest: int) -> Parser[int]:
+    @shaped(Whole(lowest, highest))
     def parse(value: object) -> int:
         number = _as_integer(value)
         if number is None or not lowest <= number <= highest:
@@ -68,12 +74,13 @@ def integer(lowest: int, highest: int) -> Callable[[object], int]:
     return parse
 
 
-def duration(shortest: float, longest: float) -> Callable[[object], float]:
+def duration(shortest: float, longest: float) -> Parser[float]:
     """In seconds."""
 
+    @shaped(Duration(shortest, longest))
     def parse(value: object) -> float:
         text = str(value).lower().strip()
-        is_whole = len(text) <= 30 and re.fullmatch(rf"{_NUMBER}|(?:{_NUMBER}\s*(?:{_UNIT})\s*)+", text)
+        is_whole = len(text) <= 30 and re.fullmatch(DURATION, text)
         parts = re.findall(rf"({_NUMBER})\s*({_UNIT}|$)", text) if is_whole else []
         seconds = sum(float(number) * _UNITS[unit] for number, unit in parts)
         if not parts or not shortest <= seconds <= longest:
@@ -85,6 +92,7 @@ def duration(shortest: float, longest: float) -> Callable[[object], float]:
     return parse
 
 
+@shaped(Either(Whole(0, 65535), Text("a share like `50%`", r"[0-9a-fA-Fx]+\s*%", may_be_a_number=False)))
 def count_or_percentage(value: object) -> tuple[int, int]:
     text = str(value).strip()
     try:
@@ -93,6 +101,7 @@ def count_or_percentage(value: object) -> tuple[int, int]:
         raise BadValueError(f"{shown(value)} is not allowed; give a count like 2, or a share like 50%") from None
 
 
+@shaped(Text("`ADDRESS:PORT`, or a port"))
 def endpoint(value: object) -> Endpoint:
     """To listen on, so any address will do. A bare port is on the loopback address only."""
     host, colon, number = str(value).strip().rpartition(":")
@@ -108,17 +117,36 @@ def as_list(value: object) -> list[object]:
     return list(value) if isinstance(value, list) else [value]
 
 
-def as_given(value: object) -> object:
+def listed(item: Shape) -> Parser[list[object]]:
+    """For keys whose items are read once more is known."""
+    return Parser(Listed(item), as_list)
+
+
+def as_given(shape: Shape) -> Parser[object]:
     """For keys that are read once more is known."""
-    if value is None:
-        raise BadValueError("has no value; give one, or delete the key")
-    return value
+
+    @shaped(shape)
+    def parse(value: object) -> object:
+        if value is None:
+            raise BadValueError("has no value; give one, or delete the key")
+        return value
+
+    return parse
 
 
 def is_boolean(value: object) -> bool:
     return str(value).strip().lower() in _BOOLEANS
 
 
+def is_off(value: object) -> bool:
+    return isinstance(value, bool | str) and str(value).strip().lower() in OFF
+
+
+def is_on(value: object) -> bool:
+    return isinstance(value, bool | str) and str(value).strip().lower() in ON
+
+
+@shaped(Flag())
 def boolean(value: object) -> bool:
     try:
         return _BOOLEANS[str(value).strip().lower()]
@@ -126,9 +154,10 @@ def boolean(value: object) -> bool:
         raise BadValueError(f"{shown(value)} is neither true nor false; give one of the two") from None
 
 
-def choice(options: Iterable[Word]) -> Callable[[object], Word]:
+def choice(options: Iterable[Word]) -> Parser[Word]:
     by_name = {str(option): option for option in options}
 
+    @shaped(Words(tuple(by_name)))
     def parse(value: object) -> Word:
         word = str(value).strip().lower().replace("-", "_")
         if word not in by_name:
@@ -138,12 +167,20 @@ def choice(options: Iterable[Word]) -> Callable[[object], Word]:
     return parse
 
 
+def choice_or_none(options: tuple[str, ...]) -> Parser[str]:
+    """YAML reads `no` and `off` as false."""
+    words = choice((*options, "none"))
+    return Parser(words.shape, lambda value: "none" if is_off(value) else words(value))
+
+
+@shaped(Text("a name"))
 def text(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
         raise BadValueError(f"{shown(value)} is not a name; give one line of text")
     return str(value).strip()
 
 
+@shaped(Text("an address", r"\[?(?:[0-9]+(?:\.[0-9]+){3}|[0-9A-Fa-f]*:[0-9A-Fa-f:.]+)(?:/[0-9A-Fa-f:.]+)?\]?", False))
 def address(value: object) -> str:
     """A unicast address in its canonical spelling. A prefix length is dropped."""
     if isinstance(value, int | float) and not isinstance(value, bool):
@@ -170,10 +207,12 @@ def address_if_any(value: object) -> str | None:
     return None
 
 
+@shaped(Several(address.shape))
 def addresses(value: object) -> tuple[str, ...]:
     return tuple(sorted(set(several(address, value, "192.0.2.10"))))
 
 
+@shaped(Several(address.shape))
 def address_per_family(value: object) -> dict[Family, str]:
     found = addresses(value)
     by_family = {family_of(item): item for item in found}
@@ -182,6 +221,7 @@ def address_per_family(value: object) -> dict[Family, str]:
     return by_family
 
 
+@shaped(Either(Whole(1, 65535), Text("a service name", r"[A-Za-z][\w-]*", may_be_a_number=False)))
 def port(value: object) -> int:
     number = _as_integer(value)
     if number is None and isinstance(value, str):
@@ -205,6 +245,7 @@ def _port_range(value: object) -> PortRange:
     return PortRange(first, last)
 
 
+@shaped(Several(Either(port.shape, Text("a range like `30000-30100`", r"[0-9]+(?:\s*-\s*|:)[0-9]+", False))))
 def ports(value: object) -> tuple[PortRange, ...]:
     """Sorted ranges that do not overlap."""
     merged: list[PortRange] = []
@@ -216,9 +257,10 @@ def ports(value: object) -> tuple[PortRange, ...]:
     return tuple(merged)
 
 
-def choices(options: tuple[str, ...]) -> Callable[[object], tuple[str, ...]]:
+def choices(options: tuple[str, ...]) -> Parser[tuple[str, ...]]:
     """Several of the options, always in the options' order."""
 
+    @shaped(Several(Words(options)))
     def parse(value: object) -> tuple[str, ...]:
         chosen = several(choice(options), value, options[0])
         return tuple(option for option in options if option in chosen)

@@ -6,6 +6,7 @@ directory, which goes away with the run.
 
 from __future__ import annotations
 
+import os
 import pickle
 import shutil
 from functools import cached_property
@@ -15,6 +16,7 @@ from urllib.parse import quote, unquote
 
 from ...module_utils.host.declared import Side
 from ...module_utils.host.survey import Survey
+from ..inventory.faults import RefusedError
 from ..model import Plan
 
 # Backends are attempted, then prepared, then released from what they no longer need. Balancers are applied.
@@ -32,6 +34,8 @@ class Journal:
 
     @cached_property
     def plan(self) -> Plan:
+        if not (self._directory / "plan").exists():
+            raise RefusedError(["the farms were not validated in this run; skip neither the tag always nor validate"])
         return cast("Plan", pickle.loads((self._directory / "plan").read_bytes()))
 
     def note_survey(self, side: Side, host: str, survey: Survey) -> None:
@@ -61,6 +65,7 @@ class Journal:
     @staticmethod
     def _write(path: Path, content: object) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(".draft")
+        # Under the strategy `free`, every host's worker writes the plan.
+        draft = path.with_suffix(f".{os.getpid()}")
         draft.write_bytes(pickle.dumps(content))
         draft.replace(path)

@@ -11,6 +11,13 @@
     step: introduce
   when: balancer_survey.is_new
 
+- name: Make it known to its peers in other batches of the play
+  nftfarm.lb.balancer_step:
+    step: inform
+  delegate_to: "{{ item }}"
+  loop: "{{ balancer_survey.peers_in_other_batches | default([]) }}"
+  ignore_unreachable: true
+
 # While the others still run their daemons, and this one its rules. It goes even if none of them is ready.
 - name: Hand the traffic to the balancers that stay
   ansible.builtin.command: /usr/local/sbin/nftfarm standby
