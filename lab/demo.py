@@ -11,7 +11,7 @@ from lab.client import Client, Flow
 from lab.process import wait_for
 from lab.site import CHECKOUT, Site
 
-_INVENTORY = "examples/inventory"
+_INVENTORY = "examples/web"
 _REQUESTS = 200
 _STREAMS = 60
 _BAR = 40

@@ -1,5 +1,5 @@
 ---
-# The network of examples/inventory.
+# The network of examples/web.
 segments:
   front: [10.0.0.0/24]
   outside: [192.0.2.0/24]

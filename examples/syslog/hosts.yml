@@ -1,0 +1,4 @@
+---
+balancers:
+  hosts:
+    lb1: {ansible_host: 10.0.0.2}
