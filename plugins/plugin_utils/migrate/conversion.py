@@ -1,0 +1,122 @@
+"""From another balancer's file to the files of an inventory."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..inventory import values
+from ..model import BALANCERS, FARM_PREFIX
+from . import ipvsadm_syntax, keepalived, keepalived_syntax, nftlb, nftlb_syntax, report
+from .draft import Draft, Migration
+from .keepalived_lines import LineReader
+from .source import MigrationError, Outcome, Place, Setting, check_depth, read_text
+from .validation import name_farms, validate
+from .yaml_text import block, one_line
+
+HOSTS, FARMS, REPORT = "hosts.yml", f"group_vars/{BALANCERS}.yml", "report.txt"
+PARKED_PREFIX = "parked_farm_"
+# A name that never resolves, so that a run before it is replaced reaches no one's host.
+_NO_HOST = "balancer.invalid"
+
+
+@dataclass(frozen=True)
+class Conversion:
+    software: str
+    files: dict[str, str]
+    farms: list[str]
+    tasks: list[str]
+    entries: list[report.Entry]
+
+
+def convert(path: Path, balancers: Sequence[str] = (), config_id: str | None = None) -> Conversion:
+    migration = _parse(path, config_id)
+    check_depth(migration.root.children)
+    if not migration.root.all("virtual_server", "vrrp_instance", "farms"):
+        raise MigrationError(
+            f"{path} holds no virtual_server or vrrp_instance of keepalived, no service of ipvsadm-save "
+            f"and no farm of nftlb. {' '.join(migration.tasks)}".strip()
+        )
+    (nftlb if migration.software == "nftlb" else keepalived).convert(migration)
+    hosts = _hosts(balancers or migration.balancers, migration)
+    name_farms(migration.farms)
+    validate(migration, hosts)
+    _conclude(migration)
+    entries = report.entries(migration.root)
+    if not migration.farms:
+        reasons = [str(e) for e in entries if e.outcome is Outcome.UNSUPPORTED and e.is_cause]
+        raise MigrationError("\n".join([f"No service of {path} can be converted:", *reasons[:20]]))
+    files = {
+        HOSTS: _yaml([BALANCERS + ":", "  hosts:", *block(hosts, "    ")]),
+        FARMS: _yaml(list(_variables(migration))),
+        REPORT: report.text(migration, entries),
+    }
+    farms = [farm.name for farm in migration.farms if not farm.parked]
+    return Conversion(migration.software, files, farms, list(map(one_line, migration.tasks)), entries)
+
+
+def _parse(path: Path, config_id: str | None) -> Migration:
+    text, root = read_text(path), Setting(Place(path.name, 1), "")
+    if re.match(r"\s*\{(?![{%#])", text) or re.search(r'"farms"\s*:\s*\[', text):
+        root.children = nftlb_syntax.parse(path.name, text)
+        return Migration("nftlb", root)
+    if re.search(r"^\s*(IP Virtual Server version|Prot LocalAddress)", text, re.MULTILINE):
+        raise MigrationError(f"{path} is a listing of ipvsadm, which lacks some settings; give that of ipvsadm-save -n")
+    lines = [line.strip() for line in text.split("\n")]
+    if any(map(ipvsadm_syntax.COMMAND.match, lines)) and not any(map(_is_keepalived, lines)):
+        root.children = ipvsadm_syntax.parse(path.name, text)
+        return Migration("ipvsadm", root)
+    reader = LineReader(path, config_id)
+    root.children = [*reader.settings, *keepalived_syntax.parse(reader.lines)]
+    return Migration("keepalived", root, tasks=reader.tasks)
+
+
+def _is_keepalived(line: str) -> bool:
+    return line.startswith(("virtual_server", "vrrp_instance", "global_defs"))
+
+
+def _hosts(balancers: Sequence[str], migration: Migration) -> dict[str, dict[str, object]]:
+    if not balancers:
+        migration.tasks[f"Put all your balancers in {HOSTS}, in place of {_NO_HOST}."] = None
+    for host in balancers:
+        if not values.address_if_any(host) and not re.fullmatch(r"[A-Za-z][\w.-]*", host, re.ASCII):
+            raise MigrationError(f"balancers: {host!r} is neither a host name nor an address that others can reach")
+    return {f"lb{number}": {"ansible_host": host} for number, host in enumerate(balancers or [_NO_HOST], 1)}
+
+
+def _conclude(migration: Migration) -> None:
+    for farm in migration.farms:
+        farm.source.keep(_variable_name(farm))
+        if farm.parked:
+            migration.tasks[f"{_variable_name(farm)}: {_instruction(farm)}"] = None
+    if any(farm.keys["topology"] in ("dnat", "stateless_nat") for farm in migration.farms):
+        migration.tasks["The backends of NAT farms must route their replies through the new balancer."] = None
+    if any(farm.keys["topology"] in ("dsr", "tunnel") for farm in migration.farms):
+        migration.tasks["The backends of dsr and tunnel farms must go on holding the VIP themselves."] = None
+    migration.tasks["Stop the old balancer and take its VIPs away, since the new one holds them itself."] = None
+
+
+def _variable_name(farm: Draft) -> str:
+    return (PARKED_PREFIX if farm.parked else FARM_PREFIX) + farm.name
+
+
+def _instruction(farm: Draft) -> str:
+    return f"{farm.parked}. Rename it to {FARM_PREFIX}{farm.name} to serve it."
+
+
+def _variables(migration: Migration) -> Iterator[str]:
+    yield f"# Converted from {migration.software}. {REPORT} says what became of each setting."
+    for name, value in migration.variables.items():
+        yield from block({name: value})
+    for farm in migration.farms:
+        yield ""
+        yield one_line(f"# {farm.source.place}")
+        if farm.parked:
+            yield one_line(f"# {_instruction(farm)}")
+        yield from block({_variable_name(farm): farm.variable()})
+
+
+def _yaml(lines: list[str]) -> str:
+    return "\n".join(["---", *lines, ""])

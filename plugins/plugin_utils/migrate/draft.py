@@ -1,0 +1,104 @@
+"""The inventory in the making, which remembers where each of its values came from."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...module_utils.host.declared import family_of
+from ..inventory.farms import FARM_KEYS
+from ..inventory.hosts import BACKEND_KEYS
+from .source import Setting
+from .yaml_text import flow
+
+UNCHECKED = "A farm with check: none sends traffic to dead backends, as before. Delete the key to probe them."
+
+_KEY_ORDER = {key: index for index, key in enumerate(FARM_KEYS) if key != "backends"}
+
+
+@dataclass(eq=False)
+class Piece:
+    """A farm's or a backend's keys. Those within a mapping are written like limits.burst."""
+
+    source: Setting
+    keys: dict[str, Any] = field(default_factory=dict)
+    origins: dict[str, list[Setting]] = field(default_factory=lambda: defaultdict(list))
+
+    def put(self, key: str, value: object, origin: Setting, difference: str = "") -> None:
+        self.keys[key] = value
+        self.origins[key].append(origin)
+        if difference:
+            origin.approximate(f"{key}: {flow(value)}; {difference}")
+        else:
+            origin.keep(f"{key}: {flow(value)}")
+
+
+@dataclass(eq=False)
+class Draft(Piece):
+    name: str = ""
+    backends: list[Piece] = field(default_factory=list)
+    fallback: Piece | None = None
+    # Why it does not serve yet, or what it needs for that.
+    parked: str = ""
+
+    def serving(self, vips: list[str], ports: list[int | str]) -> Draft:
+        """A copy for these addresses, with the backends that they can reach."""
+        families = set(map(family_of, vips))
+        backends = [one for one in self.backends if not vips or family_of(one.keys["address"]) in families]
+        return replace(self, keys=self.keys | {"vips": vips, "ports": ports}, backends=backends)
+
+    def variable(self) -> dict[str, Any]:
+        """As a person would write it: no defaults, and a port that all backends share only once."""
+        keys = dict(self.keys)
+        members = [*self.backends, *filter(None, [self.fallback])]
+        usual = keys["ports"][0] if len(keys["ports"]) == 1 else None
+        ports = {member.keys.get("port") or usual for member in members}
+        if len(ports) == 1 and ports != {usual}:
+            keys["backend_port"] = usual = ports.pop()
+        if self.fallback:
+            keys["fallback"] = _item(self.fallback, usual)
+        if self.backends:
+            keys["backends"] = [_item(backend, usual) for backend in self.backends]
+        nested: dict[str, Any] = {}
+        for key in sorted(keys, key=lambda key: _KEY_ORDER.get(key.partition(".")[0], len(FARM_KEYS))):
+            outer, _, inner = key.partition(".")
+            if inner:
+                nested.setdefault(outer, {})[inner] = keys[key]
+            elif (key, keys[key]) not in (("protocols", ["tcp"]), ("on_down", "keep")):
+                nested[key] = keys[key]
+        return nested
+
+
+def _item(backend: Piece, usual_port: object) -> object:
+    unsaid = {key: spec.default for key, spec in BACKEND_KEYS.items()} | {"port": usual_port}
+    keys = {key: value for key, value in backend.keys.items() if value not in (unsaid[key], None)}
+    return keys["address"] if len(keys) == 1 else keys
+
+
+@dataclass
+class Migration:
+    software: str
+    root: Setting
+    farms: list[Draft] = field(default_factory=list)
+    # The balancers' addresses, where the file gives them.
+    balancers: list[str] = field(default_factory=list)
+    variables: dict[str, Any] = field(default_factory=dict)
+    # What made the old balancer hold each VIP.
+    holders: dict[str, Setting] = field(default_factory=dict)
+    tasks: dict[str, None] = field(default_factory=dict)
+    # Differences that no one setting stands for.
+    differences: dict[str, None] = field(default_factory=dict)
+
+    def add(self, source: Setting, drafts: list[Draft], backends: list[Piece]) -> None:
+        """The farms that one service has become."""
+        usable = [draft for draft in drafts if draft.backends or draft.keys["topology"] == "local"]
+        used = {backend for draft in usable for backend in draft.backends}
+        for backend in backends:
+            if backend not in used:
+                backend.source.refuse("no VIP of the service is of its address family")
+        if not usable:
+            source.refuse("it has no backend that can be converted")
+        elif len(usable) < len(drafts):
+            source.approximate("VIPs of a family that no backend has are left out")
+        self.farms += usable
