@@ -89,7 +89,7 @@ def parse(file: str, text: str) -> list[Setting]:
             _, unknown = parser.parse_known_args(shlex.split(command[match.end() :]), Namespace(block=block))
         except ValueError as error:
             raise broken(block.place, str(error)) from None
-        block.children += [Setting(block.place, word) for word in unknown]
+        block.children += [Setting(block.place, "", spelling=word) for word in unknown]
         table.apply(block)
     return [*table.others, *table.services.values()]
 

@@ -9,13 +9,12 @@ from __future__ import annotations
 import netaddr
 
 from ...module_utils.host.declared import Family
+from ...module_utils.host.lists import Span
 from ..inventory import lists
 from ..inventory.faults import BadValueError, shown
 from .draft import Draft
 from .nftlb_syntax import name_of
 from .source import Setting
-
-_Span = tuple[int, int]
 
 _BITS = {"ip": 32, "ip6": 128}
 _WITHOUT_EFFECT = {"timeout priority route used family": "no effect on who gets in"}
@@ -34,8 +33,8 @@ class Policies:
 
     def apply(self, farm: Draft, family: Family, mentions: list[tuple[Setting, set[str]]]) -> None:
         """Each mention of a policy comes with the verdicts that hold for it."""
-        spared: list[_Span] = []
-        denied: list[_Span] = []
+        spared: list[Span] = []
+        denied: list[Span] = []
         whitelists: list[Setting] = []
         for mention, verdicts in mentions:
             if not (block := self._blocks.get(name_of(mention))):
@@ -80,7 +79,7 @@ class Policies:
         return self._spans[name]
 
 
-def _written(family: Family, spans: list[_Span]) -> list[str]:
+def _written(family: Family, spans: list[Span]) -> list[str]:
     """Each as an address, a prefix or a range."""
     entries = []
     for first, last in spans:

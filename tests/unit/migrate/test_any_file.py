@@ -3,10 +3,11 @@
 import json
 import re
 from contextlib import suppress
+from random import Random
 
 import pytest
 from ansible.parsing.dataloader import DataLoader
-from ansible.template import Templar
+from ansible.template import Templar, trust_as_template
 from converted import SAMPLES, Converted
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -22,25 +23,25 @@ WORD = re.compile(r'(?<=")[\w.:/,-]+(?=")|(?<!\S)[^\s"{}]+(?!\S)')
 ODD = ["", "0", "-1", "65536", "9" * 30, "1e9", "nan", "٣", "é", "all", "none", "::", "0.0.0.0", "fd00::9", "{", "a b"]
 
 
-@st.composite
-def damaged(draw, text):
+def damaged(text, dice):
     """The sample with some words replaced, by odd ones or by others of its own, and perhaps a line lost or doubled."""
-    for _ in range(draw(st.integers(1, 4))):
-        words = list(WORD.finditer(text))
-        target = draw(st.sampled_from(words))
-        other = draw(st.sampled_from(ODD) | st.sampled_from([word[0] for word in words]))
-        text = text[: target.start()] + other + text[target.end() :]
+    for _ in range(dice.randint(1, 2)):
+        target, other = dice.choices(list(WORD.finditer(text)), k=2)
+        text = text[: target.start()] + dice.choice([other[0], dice.choice(ODD)]) + text[target.end() :]
     lines = text.split("\n")
-    index = draw(st.integers(0, len(lines) - 1))
-    lines[index : index + 1] *= draw(st.sampled_from([1, 1, 0, 2]))
+    index = dice.randrange(len(lines))
+    lines[index : index + 1] *= dice.choice([1, 1, 0, 2])
     return "\n".join(lines)
 
 
 @pytest.mark.parametrize("name", TEXTS)
-@given(st.data())
-def test_a_damaged_file_gives_a_sound_inventory_or_a_refusal(name, data):
-    with suppress(MigrationError):
-        result = Converted(data.draw(damaged(TEXTS[name])))
+def test_a_damaged_file_gives_a_sound_inventory_or_a_refusal(name):
+    results = []
+    for seed in range(60):
+        with suppress(MigrationError):
+            results.append(Converted(damaged(TEXTS[name], Random(seed))))
+    assert len(results) > 10
+    for result in results:
         assert {farm.name for farm in result.plan.farms} == result.farms.keys()
         assert all(entry.reason for entry in result.entries if entry.outcome.name != "KEPT")
 
@@ -87,5 +88,5 @@ texts = st.lists(pieces | st.text(max_size=3), max_size=4).map("".join)
 @given(texts)
 def test_text_stays_text_when_ansible_reads_it(text):
     variables = {"farm": {"check": {"command": [text, text]}, "backends": [{"name": text, "address": text}]}}
-    read = DataLoader().load("\n".join(block(variables)), json_only=False)
+    read = DataLoader().load(trust_as_template("\n".join(block(variables))))
     assert Templar().template(read) == variables

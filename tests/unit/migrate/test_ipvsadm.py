@@ -60,6 +60,7 @@ def test_unknown_options_and_other_commands_are_reported():
         ("-d -t 10.0.0.100:80 -r 10.0.1.9", "the real server 10.0.1.9 has not been added with -a"),
         ("-a -t 10.0.0.100:80", "-a names no real server"),
         ("-a -t 10.0.0.100:80 -r", "argument -r/--real-server: expected 1 argument"),
+        ("-A udp 10.0.0.100:53", "-A names no service"),
         ("-A -s rr", "-A names no service"),
         ("-t 10.0.0.100:80", "the line has no command"),
     ],
