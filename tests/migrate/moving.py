@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import tempfile
 from collections import Counter
 from contextlib import ExitStack, contextmanager
@@ -13,6 +12,7 @@ import pytest
 
 from lab import Description, Lab
 from lab.client import Client
+from lab.cores import ansible
 from lab.site import CHECKOUT, Site
 
 HERE = Path(__file__).parent
@@ -40,12 +40,11 @@ class Service:
 
 def migrate(*arguments, succeeds=True):
     """Run the playbook as a user does."""
-    program = Path(sys.executable).with_name("ansible-playbook")
     options = [word for argument in arguments for word in ((argument,) if argument[0] == "-" else ("-e", argument))]
     result = subprocess.run(
-        [program, "playbooks/migrate.yml", *options],
+        [*ansible("playbook"), "playbooks/migrate.yml", *options],
         cwd=CHECKOUT,
-        env=os.environ | {"LC_ALL": "C.UTF-8", "ANSIBLE_NOCOLOR": "true"},
+        env=os.environ | {"ANSIBLE_CONFIG": str(CHECKOUT / "ansible.cfg"), "ANSIBLE_NOCOLOR": "true"},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...module_utils.host.declared import family_of
-from ..inventory.farms import FARM_KEYS
+from ..inventory.farm_keys import FARM_KEYS
 from ..inventory.hosts import BACKEND_KEYS
 from .source import Setting
 from .yaml_text import flow

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from ..inventory import values
-from ..inventory.checks import KEYS_BY_TYPE
+from ..inventory.check_keys import KEYS_BY_TYPE
 from ..inventory.faults import BadValueError
 from . import words
 from .draft import Piece

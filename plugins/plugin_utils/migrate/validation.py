@@ -32,6 +32,9 @@ class _Inventory:
     def written(self, host: str) -> Mapping[str, object]:
         return self._variables[host]
 
+    def inputs(self, host: str, name: str) -> Mapping[str, object]:  # noqa: ARG002
+        return {}
+
     def value(self, host: str, name: str) -> object:
         return self._variables[host][name]
 

@@ -19,7 +19,7 @@ TEXTS = {
     name: (SAMPLES / name).read_text()
     for name in ("keepalived.conf", "conf.d/more.conf", "ipvsadm.rules", "nftlb.json")
 }
-WORD = re.compile(r'(?<=")[\w.:/,-]+(?=")|(?<!\S)[^\s"{}]+(?!\S)')
+WORD = re.compile(r'(?<=")[\w.:/,-]+(?=")|(?<!\S)(?!-)[^\s"{}]+(?!\S)')
 ODD = ["", "0", "-1", "65536", "9" * 30, "1e9", "nan", "٣", "é", "all", "none", "::", "0.0.0.0", "fd00::9", "{", "a b"]
 
 
