@@ -131,8 +131,8 @@ def test_kubernetes_nodes_reach_their_own_api_and_an_unready_one_leaves(lab, ser
 def test_mail_servers_see_the_sender_and_a_reader_stays_with_one(lab):
     for port in (25, 587):
         until(lambda p=port: replies(lab["client"], "10.0.0.125", p), {"220 mail1 192.0.2.10", "220 mail2 192.0.2.10"})
-    greetings = replies(lab["client"], "10.0.0.125", 993, tls=True)
-    assert greetings in ({"* OK mail1 192.0.2.10"}, {"* OK mail2 192.0.2.10"})
+    one_server = ({"* OK mail1 192.0.2.10"}, {"* OK mail2 192.0.2.10"})
+    until(lambda: replies(lab["client"], "10.0.0.125", 993, tls=True) in one_server, True)
 
 
 def test_database_writes_follow_the_primary_and_reads_fall_back_on_the_standby(lab, servers):

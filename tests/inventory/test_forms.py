@@ -225,3 +225,10 @@ def test_what_is_ambiguous_is_refused_with_its_cause_and_printed_once(tmp_path, 
         assert [cause in line for line in lines if line.startswith(f"- {where}: ")] == [True], outcome.output
         assert outcome.output.count(f"{where}: ") == 1, outcome.output
     assert "Traceback" not in outcome.output
+
+
+def test_a_refusal_is_printed_once_in_ansibles_default_format_too(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANSIBLE_CALLBACK_RESULT_FORMAT", "json")
+    outcome = validate(tmp_path, FAULTY, "--inventory=inventory")
+    assert '"faults": "- ' in outcome.output
+    assert [outcome.output.count(f"{where}: ") for where in CAUSES] == [1] * len(CAUSES), outcome.output

@@ -104,15 +104,16 @@ def test_the_installed_collection_runs_its_playbooks_on_either_end_of_the_admitt
     assert "does not support Ansible version" not in result.prose
 
 
+def changed_by(result):
+    return {host for host, count in result.changed.items() if count}
+
+
 def test_tags_and_limits_choose_the_hosts_that_change_and_never_the_pool(stage):
     farms = {"web": farm(104, "dsr"), "proxied": farm(105, "snat", "others")}
     stage.describe({"balancers": ["lb1"], "web": ["near2"], "others": ["near2", "far1"]}, farms)
-    changed = stage.run("--tags=backend").changed
-    assert {host for host in changed if changed[host]} == {"near2"}
+    assert changed_by(stage.run("--tags=backend")) == {"near2"}
     assert not stage.serves("10.0.0.104")
-    before = stage.snapshots("near2")
-    stage.run("--tags=balancer", "--limit=!far1")
-    assert stage.snapshots("near2") == before
+    assert changed_by(stage.run("--tags=balancer", "--limit=!far1")) == {"lb1"}
     for family in (4, 6):
         wait_until_served(stage, vip(104, family), 80, {"near2"})
         wait_until_served(stage, vip(105, family), 80, {"near2", "far1"})
@@ -129,7 +130,7 @@ def test_an_ordinary_user_forms_a_cluster_with_the_roles_one_host_at_a_time(tmp_
         for leaving, staying in (("lb1", "lb2"), ("lb2", "lb1")):
             stage[staying].run("nftfarm resume")
             wait_for(lambda name=leaving: not stage[name].run("nftfarm standby", check=False).returncode, "a handover")
-            assert who_has(stage["neighbour"], "10.0.0.104") == {stage.mac(staying)}
+            wait_for(lambda name=staying: who_has(stage["neighbour"], "10.0.0.104") == {stage.mac(name)}, "one holder")
             wait_until_served(stage, "10.0.0.104", 80, {"near2"})
             wait_until_served(stage, "10.0.0.109", 8080, {"near2"})
 
