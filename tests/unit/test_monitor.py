@@ -94,3 +94,27 @@ def test_a_failure_does_not_wait_for_a_newcomers_first_result():
     old, live = pool(addresses="a"), Live()
     live.note_verdict(old, "a 0", reports([old], {"a": [True]})[0][0].verdict)
     assert words(reports([pool(addresses="ab")], {"a": [False, False], "b": []}, live)) == [[("a", False)]]
+
+
+def test_health_is_not_known_while_a_backend_that_was_stored_as_down_is_rising():
+    pools, live = [pool(rise=3)], Live()
+    for found in reports(pools, {"a": [False, False]})[0]:
+        live.note_verdict(pools[0], found.member, found.verdict)
+
+    async def is_known_after(results):
+        spent = asyncio.Event()
+
+        async def probe(target, needs_proof):
+            if not results:
+                spent.set()
+                await asyncio.Future()
+            return None if results.pop(0) else REFUSED
+
+        monitor = Monitor(lambda findings: None)
+        monitor._prober.probe = probe
+        monitor.follow(pools, live)
+        await asyncio.wait_for(spent.wait(), 30)
+        return monitor.has_probed_all()
+
+    scripts = [True] * 2, [True] * 3, [True, False] * 3
+    assert [asyncio.run(is_known_after(script)) for script in scripts] == [False, True, True]

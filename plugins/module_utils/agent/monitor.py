@@ -59,6 +59,7 @@ class _Watch:
     subjects: list[_Subject] = field(default_factory=list)
     task: asyncio.Task[None] | None = None
     up: bool | None = None  # None until `rise` or `fall` results in a row agree
+    tries: int = 0
     passes: int = 0
     failures: int = 0
     failing_since: float = 0
@@ -70,6 +71,13 @@ class _Watch:
         if self.up is None:
             return any(subject.verdict and not subject.verdict["up"] for subject in self.subjects)
         return not self.up
+
+    @property
+    def is_known(self) -> bool:
+        """One that was stored as down must have had time to rise. One that never decides is not awaited for ever."""
+        if self.up is None and self.is_out:
+            return self.tries >= self.target.check["rise"] + self.target.check["fall"]
+        return self.up is not None or bool(self.passes)
 
     def note(self, failure: Failure | None) -> None:
         self.passes, self.failures = (0, self.failures + 1) if failure else (self.passes + 1, 0)
@@ -123,7 +131,7 @@ class Monitor:
 
     def has_probed_all(self) -> bool:
         """Stored verdicts may be from before a reboot. Any thread may ask."""
-        return all(watch.up is not None or watch.passes for watch in list(self._watches.values()))
+        return all(watch.is_known for watch in list(self._watches.values()))
 
     async def _keep_probing(self, watch: _Watch, pause: float) -> None:
         discards = 0
@@ -145,6 +153,7 @@ class Monitor:
                     watch.note(failure)
                     for subject in watch.subjects:
                         self._judge(subject)
+            watch.tries += 1
             pause = max(started + self._interval(watch) - time.monotonic(), 0)
 
     async def _probe(self, watch: _Watch) -> Failure | None:
