@@ -33,7 +33,7 @@ def reports(pools, results, live=None):
     async def follow():
         spent = {address: asyncio.Event() for address in left}
 
-        async def probe(target, needs_proof):
+        async def probe(target, needs_proof, hear):
             if not left[target.address]:
                 spent[target.address].set()
                 await asyncio.Future()

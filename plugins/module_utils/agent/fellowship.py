@@ -49,6 +49,7 @@ class Fellowship:
         self._macs = PeerMacs(cluster, kernel)
         self._heard: dict[str, tuple[Condition, float]] = {}
         self._told: dict[str, Any] = {}
+        self._tunings: Any = None
         self._telling_due = 0.0
 
     def close(self) -> None:
@@ -74,6 +75,8 @@ class Fellowship:
                 farms |= live.take_later(Live(message["overrides"][0], stamps=message["overrides"][1]))
             if "handovers" in message:
                 self._borrow(message["handovers"], pools, own)
+            if "tunings" in message:
+                self._tunings = message["tunings"]
             if message.get("pins"):
                 self._pins.adopt(message["pins"], maps_of(pools.values()))
             if message.get("is_everything") and message["condition"]["serving"]:
@@ -109,6 +112,8 @@ class Fellowship:
         ends = self._clock.ends if own["serving"] else {}
         if self._is_news("handovers", dict(ends)):
             message["handovers"] = {name: _as_durations(item, started) for name, item in ends.items()}
+        if own["serving"] and self._is_news("tunings", dict(live.tunings)):
+            message["tunings"] = live.tunings
         if own["serving"]:
             message["pins"] = self._pins.news(maps_of(pools.values(), ends))
         self._news.tell(json.dumps(message).encode())
@@ -122,6 +127,12 @@ class Fellowship:
     def _is_news(self, topic: str, state: object) -> bool:
         told, self._told[topic] = self._told.get(topic), state
         return told != state
+
+    def lent_tunings(self) -> Any:
+        """Those of the balancer that serves, while this one does not."""
+        if not self._clock.follows:
+            self._tunings = None
+        return self._tunings
 
     def _borrow(self, handovers: Mapping[str, Any], pools: Mapping[str, Pool], own: Condition) -> None:
         now = time.monotonic() - _LOAN_MARGIN_SECONDS

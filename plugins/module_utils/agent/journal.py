@@ -29,6 +29,9 @@ def verdict(pool: Pool, member: Member, before: Verdict | None, after: Verdict) 
         log.warning("%s is down: %s", subject, after["reason"])
     elif after["up"] and not (before and before["up"]):
         log.info("%s is up: its checks pass", subject)
+    state, was = (each.get("advice", {}).get("state", "ready") if each else "ready" for each in (after, before))
+    if state != was:
+        log.info("%s reports %s", subject, state)
 
 
 def pool_change(change: PoolChange) -> None:

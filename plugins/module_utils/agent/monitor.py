@@ -5,16 +5,18 @@ from __future__ import annotations
 import asyncio
 import logging
 import random
+import statistics
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
-from ..host.declared import Pool, member_key, pool_id
-from ..host.live import Live, Verdict, checks_digest, probed_members
+from ..host.declared import Pool, member_key, pool_id, waits_for_an_answer
+from ..host.live import Advice, Live, Verdict, checks_digest, probed_members
+from .advice import parse_advice
 from .datagram_probes import UnprovenError
-from .prober import Failure, NoResultError, Prober
+from .prober import Failure, NoResultError, Prober, printable
 from .targets import Target, targets_of
 
 log = logging.getLogger("nftfarm")
@@ -26,12 +28,19 @@ _RETRY_SECONDS = 0.25
 _PATH_PATIENCE_SECONDS = 2.0
 _MOST_DISCARDS = 3
 _REASON_SECONDS = 30
+# A response time is the median of this many probes, and is news once it has changed by this part and this much.
+_TIMED_PROBES, _TIME_PART, _TIME_SECONDS = 5, 0.15, 0.001
 
 
 class Finding(NamedTuple):
     pool: str
     member: str
     verdict: Verdict
+
+
+class _Measures(TypedDict, total=False):
+    advice: Advice
+    seconds: float
 
 
 @dataclass
@@ -49,8 +58,24 @@ class _Subject:
     digest: str
     first_round: _Round
     verdict: Verdict | None
+    is_timed: bool
     watches: list[_Watch] = field(default_factory=list)
     quiet_until: float = 0
+
+    def measures(self) -> _Measures:
+        """What it has reported, and how fast it answers."""
+        measures = _Measures()
+        advice = (self.verdict.get("advice", {}) if self.verdict else Advice()).copy()
+        for watch in self.watches:
+            advice.update(watch.advice)
+        if advice:
+            measures["advice"] = advice
+        timed = [w.times for w in self.watches if w.times and self.is_timed and waits_for_an_answer(w.target.check)]
+        if timed:
+            seconds, before = max(map(statistics.median, timed)), self.verdict.get("seconds") if self.verdict else None
+            is_same = before is not None and abs(seconds - before) <= max(before * _TIME_PART, _TIME_SECONDS)
+            measures["seconds"] = before if before is not None and is_same else round(seconds, 4)
+        return measures
 
 
 @dataclass(eq=False)
@@ -64,6 +89,11 @@ class _Watch:
     failures: int = 0
     failing_since: float = 0
     failure: Failure | None = None
+    advice: Advice = field(default_factory=Advice)
+    times: deque[float] = field(default_factory=lambda: deque(maxlen=_TIMED_PROBES))
+
+    def hear(self, said: str) -> None:
+        self.advice.update(parse_advice(said))
 
     @property
     def is_out(self) -> bool:
@@ -112,7 +142,9 @@ class Monitor:
                 verdict = live.probed(pool, member)
                 verdict = verdict if verdict and verdict["checks"] == digest else None
                 first_round.awaited += verdict is None
-                subjects.append(subject := _Subject(pool_id(pool), member_key(member), digest, first_round, verdict))
+                is_timed = pool.get("response_time") == "check"
+                subject = _Subject(pool_id(pool), member_key(member), digest, first_round, verdict, is_timed)
+                subjects.append(subject)
                 for target in targets_of(pool, member):
                     watch = self._watches[target] = self._watches.get(target) or earlier.pop(target, _Watch(target))
                     watch.target = target
@@ -149,6 +181,8 @@ class Monitor:
             else:
                 doubtful = failure and failure.is_silence and self.stalled_at > started and discards < _MOST_DISCARDS
                 discards = discards + 1 if doubtful else 0
+                if not failure:
+                    watch.times.append(time.monotonic() - started)
                 if not doubtful:
                     watch.note(failure)
                     for subject in watch.subjects:
@@ -163,7 +197,7 @@ class Monitor:
             is_closed = target.relies_on_errors and watch.failure and not watch.failure.is_silence
             if target.vip and watch.failures + 1 >= target.check["fall"] and not is_closed:
                 return await self._prober.probe_both_ways(target, needs_proof=watch.is_out)
-            return await self._prober.probe(target, needs_proof=watch.is_out)
+            return await self._prober.probe(target, needs_proof=watch.is_out, hear=watch.hear)
         except (NoResultError, UnprovenError):
             raise
         except Exception as error:  # one probe's surprise must not end the watch on its backend
@@ -186,10 +220,18 @@ class Monitor:
         failure = next((watch.failure for watch in subject.watches if watch.up is False), None)
         if not failure and not all(watch.up or (is_first and watch.passes) for watch in subject.watches):
             return
+        measures = subject.measures()
+        if not failure and (word := measures.get("advice", {}).get("failure")):
+            failure = Failure(f"it reports {printable(word)}", answered=True, is_silence=False)
         reason = failure.reason if failure else ""
         unchanged = subject.verdict if subject.verdict and subject.verdict["up"] == (not failure) else None
         # A script may word each failure anew, so a new reason alone is passed on only now and then.
-        if unchanged and (unchanged["reason"] == reason or time.monotonic() < subject.quiet_until):
+        is_same = unchanged and (unchanged["reason"] == reason or time.monotonic() < subject.quiet_until)
+        if (
+            unchanged
+            and is_same
+            and (failure or all(unchanged.get(k) == measures.get(k) for k in ("advice", "seconds")))
+        ):
             return
         subject.quiet_until = time.monotonic() + (_REASON_SECONDS if unchanged else 0)
         subject.verdict = Verdict(
@@ -199,6 +241,7 @@ class Monitor:
             answered=not failure or failure.answered,
             checks=subject.digest,
         )
+        subject.verdict.update(measures)  # type: ignore[typeddict-item]
         waiting = subject.first_round
         is_new = is_first or any(finding.member == subject.member for finding in waiting.findings)
         waiting.findings.append(Finding(subject.pool, subject.member, subject.verdict))

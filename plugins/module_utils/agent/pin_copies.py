@@ -84,7 +84,8 @@ def maps_of(pools: Iterable[Pool], in_handover: Collection[str] | None = None) -
         if pool["persistence"]:
             names.add((pool["table"], TABLE, pool["persistence"]["clients"]))
         hands_over = pool["mode"] == "handover" and (in_handover is None or pool_id(pool) in in_handover)
-        for protocol in pool["protocols"] if pool["table"] == "netdev" and (hands_over or pool["persistence"]) else ():
+        pins_flows = pool["table"] == "netdev" and (hands_over or pool["mode"] == "sticky")
+        for protocol in pool["protocols"] if pins_flows else ():
             family, table, name = pin_map(pool["family"], protocol)
             names.update((family, table, name + suffix) for suffix in ("", *["/closing"] * (protocol == "tcp")))
     return names

@@ -6,13 +6,14 @@ import asyncio
 import errno
 import os
 import ssl
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 from .datagram_probes import UnprovenError, probe_dns, probe_udp
 from .icmp import Icmp
 from .script_probe import probe_script
-from .stream_probes import probe_banner, probe_http, probe_tcp
+from .stream_probes import ask_agent, probe_banner, probe_http, probe_tcp
 from .targets import CheckError, Target
 from .transport import SilenceError
 
@@ -35,10 +36,17 @@ class Prober:
     def __init__(self) -> None:
         self._icmp = Icmp()
 
-    async def probe(self, target: Target, *, needs_proof: bool = False) -> Failure | None:
+    async def probe(
+        self, target: Target, *, needs_proof: bool = False, hear: Callable[[str], object] = str
+    ) -> Failure | None:
+        """`hear` gets what a backend reports of itself. If its agent does not answer, the other checks judge it."""
+        failure = await self._attempt(target, needs_proof, hear)
+        return None if target.check["type"] == "agent" else failure
+
+    async def _attempt(self, target: Target, needs_proof: bool, hear: Callable[[str], object]) -> Failure | None:
         try:
             async with asyncio.timeout(target.timeout + 0.01):
-                await self._run(target)
+                await self._run(target, hear)
         except UnprovenError:
             if needs_proof:
                 raise
@@ -68,7 +76,7 @@ class Prober:
         )
         return Failure(reason, answered=False, is_silence=failure.is_silence, is_path=True)
 
-    async def _run(self, target: Target) -> None:
+    async def _run(self, target: Target, hear: Callable[[str], object]) -> None:
         match target.check["type"]:
             case "icmp":
                 await self._icmp.ping(target)
@@ -82,11 +90,18 @@ class Prober:
                 await probe_dns(target)
             case "banner":
                 await probe_banner(target)
+            case "agent":
+                hear(await ask_agent(target))
             case _:
-                await probe_script(target)
+                said = await probe_script(target)
+                if target.options.get("reports"):
+                    hear(said)
+
+
+def printable(said: str) -> str:
+    """What a backend said ends up in the journal and on terminals."""
+    return "".join(character if character.isprintable() else "?" for character in said)
 
 
 def _failure(target: Target, cause: str, *, answered: bool = False, is_silence: bool = False) -> Failure:
-    # What a backend said ends up in the journal and on terminals.
-    printable = "".join(character if character.isprintable() else "?" for character in cause)
-    return Failure(f"{target}: {printable}", answered, is_silence)
+    return Failure(f"{target}: {printable(cause)}", answered, is_silence)

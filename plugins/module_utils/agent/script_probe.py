@@ -13,7 +13,8 @@ from ..host.commands import SEARCH_PATH
 from .targets import CheckError, Target
 
 
-async def probe_script(target: Target) -> None:
+async def probe_script(target: Target) -> str:
+    """Returns the beginning of its output."""
     command, name = target.options["command"], target.options["user"]
     try:
         user = pwd.getpwnam(name)
@@ -55,6 +56,7 @@ async def probe_script(target: Target) -> None:
             # Its children too, or a hanging script would leave one behind each time.
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+    first_line = said.decode(errors="replace").strip().partition("\n")[0]
     if status:
-        first_line = said.decode(errors="replace").strip().partition("\n")[0]
         raise CheckError(f"exit status {status}" + (f": {first_line}" if first_line else ""), answered=True)
+    return first_line

@@ -25,6 +25,7 @@ from .duty import Duty
 from .fellowship import Fellowship
 from .host_watch import TABLES_GONE, HostWatch
 from .monitor import Finding
+from .weigher import Weigher
 
 log = logging.getLogger("nftfarm")
 
@@ -55,6 +56,7 @@ class Steward:
         self._kernel = Kernel()
         self._host = HostWatch(self._kernel)
         self._clock = HandoverClock()
+        self._weigher = Weigher(self._kernel, self._clock.due)
         self._declared = nothing_declared()
         self._pools: dict[str, Pool] = {}
         self._live = Live.read()
@@ -89,6 +91,7 @@ class Steward:
                 self._cut(self._reconcile(self._due_pools()[:_ROUTINE_POOLS]))
                 self._mend_files()
                 self._take_part()
+                self._weigh()
         if reason:
             try:
                 self._host.reload(reason)
@@ -98,6 +101,13 @@ class Steward:
                     # Checks through a VIP need the rules, and would leave every backend down.
                     self._follow({**self._declared, "pools": []}, Live())
                 raise
+            self._weigher.count_anew(self._pools)
+
+    def _weigh(self) -> None:
+        lent = self._fellowship.lent_tunings() if self._fellowship else None
+        if self._weigher.follow(lent, self._pools, self._live):
+            self._store(self._live.write_health)
+        self._weigher.tend(self._pools, serving=not self._fellowship or self._duty.condition["serving"])
 
     def _take_part(self) -> None:
         cluster = self._declared["cluster"]
@@ -178,6 +188,7 @@ class Steward:
                 if verdict := self._live.probed(pool, member):
                     known.note_verdict(pool, member_key(member), verdict)
         self._live.health = known.health
+        self._weigher.adopt(before, self._pools, self._live)
         self._store(self._live.write_health)
         # The monitor starts from what is in the kernel, and finds again whatever was on its way here.
         self._collect(wait=False)
@@ -212,6 +223,8 @@ class Steward:
             self._learning = (self._learning | {name}) if change.after.previous else (self._learning - {name})
             if change.after.strays - change.before.strays or change.after.previous - change.before.previous:
                 self._clock.due[name] = 0  # their time runs from the next look
+        if [change for change in changes if self._weigher.review(change, self._live)]:
+            self._store(self._live.write_health)
         return changes
 
     def _cut(self, changes: list[PoolChange]) -> None:

@@ -18,6 +18,7 @@ from .transport import connect, open_socket
 
 # So that a backend which answers without end costs no more than this.
 MOST_BYTES = 256 * 1024
+_AGENT_BYTES = 16 * 1024
 # Such as 103 Early Hints: the real response follows.
 _INTERIM = re.compile(rb"HTTP/1\.1 10[023].*?\r\n\r\n", re.DOTALL)
 
@@ -48,6 +49,18 @@ async def probe_banner(target: Target) -> None:
                     raise CheckError(unexpected(heard, wanted), answered=True) from None
                 raise
             heard = heard.partition(wanted)[2] if wanted else heard
+
+
+async def ask_agent(target: Target) -> str:
+    """Its first line, or all that it said before it closed."""
+    async with _stream(target, tls=False) as (reader, writer):
+        writer.write(bytes.fromhex(target.options["send"] or ""))
+        heard = b""
+        while not re.search(rb"[\r\n]", heard) and (more := await reader.read(_AGENT_BYTES)):
+            heard += more
+            if len(heard) > _AGENT_BYTES:
+                raise CheckError("the line is too long")
+        return heard.decode(errors="replace")
 
 
 async def probe_http(target: Target) -> None:

@@ -7,14 +7,16 @@ from ipaddress import ip_address, ip_network
 from typing import Any, TypedDict
 
 from ..host import jhash, pool_maps
-from ..host.declared import TABLE, Pool, family_of, member_key, pool_id
+from ..host.declared import TABLE, Hashing, Pool, family_of, member_key, pool_id
 from ..host.digests import digest
 from ..host.flows import Services, elements_if_any, pinned_flows, tracked_flows
 from ..host.handover import Table
 from ..host.lists import keeps_out
+from ..host.live import Live
 from ..host.policy import Lane
 from ..host.pools import shares
 from .balancer import Balancer, NoSuchError, UsageError
+from .weighing import Scales
 
 
 class Explanation(TypedDict):
@@ -67,13 +69,19 @@ def explain(balancer: Balancer, question: Question) -> Explanation:
     table = pool_maps.decode(pool, pool_maps.read_maps(balancer.kernel, pool))
     members = {member_key(member): member for member in pool["members"]}
     names = {key: member["name"] for key, member in members.items()}
-    key, reasons = _for_a_new_flow(balancer, pool, table, question, names)
+    scales = Scales(balancer, Live.read())
+    key, reasons = _for_a_new_flow(balancer, pool, table, question, scales)
     if held := _known_flow(balancer, pool, table, question):
         kind = "tracked" if pool["table"] == "inet" else "pinned"
         key, reasons = (
             held,
             [f"this flow is open and {kind} to {names[held]}", *(f"for a new one, {r}" for r in reasons)],
         )
+    reasons += sorted(
+        f"{names[each]} has the effective weight {weighed.weight:g}: {weighed.reason}"
+        for each, weighed in scales.weigh(pool, table).items()
+        if weighed.reason
+    )
     return Explanation(
         farm=pool["farm"],
         topology=pool["topology"],
@@ -101,8 +109,9 @@ def _known_flow(balancer: Balancer, pool: Pool, table: Table, question: Question
 
 
 def _for_a_new_flow(
-    balancer: Balancer, pool: Pool, table: Table, question: Question, names: dict[str, str]
+    balancer: Balancer, pool: Pool, table: Table, question: Question, scales: Scales
 ) -> tuple[str | None, list[str]]:
+    names = {member_key(member): member["name"] for member in pool["members"]}
     if not table.owners:
         return None, ["no backend serves; see nftfarm status"]
     if pool["topology"] == "local":
@@ -110,12 +119,14 @@ def _for_a_new_flow(
         return next(iter(table.owners.values())), [f"this balancer serves it itself, on port {port}"]
     if sticky := _sticky(balancer, pool, set(table.owners.values()), question):
         return sticky[0], [f"{sticky[1]} {names[sticky[0]]}"]
-    hashing = pool["hashing"]
+    is_steered = scales.steers(pool) and question.protocol == "tcp"
+    hashing = None if is_steered else pool["hashing"]
     values = question.fields(hashing["fields"], hashing["prefix"]) if hashing else None
     if not hashing or not values:
-        chances = ", ".join(sorted(f"{names[key]} {share:.1%}" for key, share in shares(table).items()))
-        only = next(iter(table.owners.values())) if len(shares(table)) == 1 else None
-        return only, [f"{_why_unknown(pool)}: {chances}"]
+        owned, weighed = shares(table), scales.weigh(pool, table)
+        chances = sorted(f"{names[key]} {weighed[key].share if is_steered else owned[key]:.1%}" for key in owned)
+        only = next(iter(owned)) if len(owned) == 1 else None
+        return only, [f"{_why_unknown(pool, hashing)}: {', '.join(chances)}"]
     bucket = jhash.bucket(values, hashing["seed"], table.size)
     key = table.owners.get(bucket)
     owner = names[key] if key else "no backend"
@@ -129,8 +140,8 @@ def _for_a_new_flow(
     return key, reasons
 
 
-def _why_unknown(pool: Pool) -> str:
-    if not (hashing := pool["hashing"]):
+def _why_unknown(pool: Pool, hashing: Hashing | None) -> str:
+    if not hashing:
         return f"the scheduler is {pool['scheduler']}"
     if hashing["fields"] == ["symmetric"]:
         return "the symmetric hash has a key that the kernel draws at boot and does not show"

@@ -19,7 +19,8 @@ _BY_BACKEND: dict[str, tuple[str, Callable[[BackendStatus], float | None]]] = {
     "up": ("Whether its checks pass.", lambda backend: {"up": 1, "down": 0}.get(backend["health"])),
     "enabled": ("Whether it is neither drained nor disabled.", lambda backend: backend["state"] == "enabled"),
     "kept_by_min_healthy": ("Whether it serves although it fails.", lambda backend: backend["kept_by_min_healthy"]),
-    "weight": ("Its weight in effect.", lambda backend: backend["weight"]),
+    "weight": ("Its weight, from the inventory or an operator.", lambda backend: backend["weight"]),
+    "effective_weight": ("That weight after load, reports and slow start.", lambda b: b["effective_weight"]),
     "share_ratio": ("Its share of new flows.", lambda backend: backend["share"]),
     "open_connections": ("Its flows that the balancer can see.", lambda backend: backend["connections"]),
     "connections_total": ("Connections sent to it.", lambda backend: backend["connections_total"]),
@@ -71,7 +72,7 @@ def _of_farms(status: Status) -> Iterator[str]:
         (farm["name"], b["family"])
         for farm in status["farms"]
         for b in farm["backends"]
-        if b["share"] and not b["fallback"]
+        if b["serves"] and not b["fallback"]
     )
     pools = [
         ({"farm": farm["name"], "family": family}, share)

@@ -17,6 +17,7 @@ from ..host.pools import shares
 from ..host.totals import TOTALS, read_totals
 from ..nft.kernel import Kernel
 from .balancer import Balancer
+from .weighing import Scales
 
 
 class BackendStatus(TypedDict):
@@ -29,6 +30,9 @@ class BackendStatus(TypedDict):
     since: float | None
     state: str
     weight: int
+    serves: bool
+    effective_weight: float
+    weight_reason: str
     priority: int
     fallback: bool
     kept_by_min_healthy: bool
@@ -64,7 +68,7 @@ def gather(balancer: Balancer, farm: str | None = None) -> Status:
     flows = (*tracked_flows(pools), *pinned_flows(balancer.kernel, pools)) if pools else ()
     connections = Counter((pool_id(flow.pool), flow.backend) for flow in flows if flow.is_open)
     farms: dict[str, FarmStatus] = {}
-    totals_stamp, totals = None, read_totals()
+    totals_stamp, totals, scales = None, read_totals(), Scales(balancer, live)
     for pool in pools:
         # A bucket's count moves into the totals when it changes hands, so the two are read together.
         with store.locked():
@@ -80,7 +84,7 @@ def gather(balancer: Balancer, farm: str | None = None) -> Status:
         )
         decision, share = decide(pool, live, set(table.owners.values())), shares(table)
         traffic = _traffic(balancer.kernel, pool, maps, totals.get(pool_id(pool), {}))
-        holding = {slot.key for slot in table.strays}
+        holding, weighed = {slot.key for slot in table.strays}, scales.weigh(pool, table)
         for member in pool["members"]:
             key = member_key(member)
             if member["state"] == "absent" and key not in holding:
@@ -90,7 +94,10 @@ def gather(balancer: Balancer, farm: str | None = None) -> Status:
             entry["backends"].append(
                 BackendStatus(
                     **_identity(pool, member, live, decision),  # type: ignore[typeddict-item]
-                    share=share.get(key, 0),
+                    serves=key in share,
+                    effective_weight=weighed[key].weight,
+                    weight_reason=weighed[key].reason,
+                    share=weighed[key].share,
                     connections=count if is_exact or count else None,
                     connections_exact=is_exact,
                     **traffic[key],

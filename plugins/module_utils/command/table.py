@@ -52,6 +52,7 @@ def _row(backend: BackendStatus) -> tuple[str, ...]:
         address = f"[{address}]:{backend['port']}" if ":" in address else f"{address}:{backend['port']}"
     notes = [
         backend["reason"],
+        backend["weight_reason"],
         "kept by min_healthy" * backend["kept_by_min_healthy"],
         "fallback" if backend["fallback"] else f"priority {backend['priority']}" * (backend["priority"] != 1),
         *(f"overrides the inventory's {setting}, {value}" for setting, value in backend["inventory"].items()),
@@ -61,7 +62,7 @@ def _row(backend: BackendStatus) -> tuple[str, ...]:
         address,
         backend["health"],
         backend["state"],
-        str(backend["weight"]),
+        f"{backend['effective_weight']:g}/" * bool(backend["weight_reason"]) + str(backend["weight"]),
         f"{backend['share']:.1%}",
         _short(backend["connections"]) + "+" * bool(backend["connections"] and not backend["connections_exact"]),
         _short(backend["connections_total"]),

@@ -72,8 +72,10 @@ def waits_for_an_answer(check: Check) -> bool:
 class Steering(TypedDict):
     """Where the kernel counts a pool's connections, and where the agent says who gets the next ones."""
 
-    number: int  # the priority of the agent's frames
-    turns: int  # how many newcomers it places ahead
+    address: str  # of the agent's frames
+    turns: int  # how many newcomers a plan places
+    plan: str
+    chain: str  # the one that hands out turns
     tally: str
     open: str
     silence: float  # after which a connection is no longer counted

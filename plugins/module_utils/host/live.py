@@ -8,7 +8,7 @@ import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from hashlib import sha256
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from .declared import Member, Pool, member_key, pool_id
 from .store import Document
@@ -17,12 +17,28 @@ OVERRIDES = Document.lasting("state")
 HEALTH = Document.lasting("health")
 
 
+class Advice(TypedDict, total=False):
+    """What a backend has reported of itself."""
+
+    percent: int
+    state: str  # ready, drain or maint
+    failure: str  # empty if it is up
+
+
+class Tuning(TypedDict):
+    factor: float  # of a backend's weight
+    reasons: list[str]
+    began: float  # its slow start, while that lasts
+
+
 class Verdict(TypedDict):
     up: bool
     reason: str
     since: float
     answered: bool  # it failed, but something is listening
     checks: str  # the digest of the checks that gave it
+    advice: NotRequired[Advice]
+    seconds: NotRequired[float]  # that its checks take, where the farm goes by that
 
 
 class Override(TypedDict):
@@ -43,10 +59,12 @@ class Live:
     health: dict[str, dict[str, Verdict]] = field(default_factory=dict)  # by pool, then member key
     # When an operator last spoke of each backend. Of two balancers' overrides, the later holds.
     stamps: dict[str, dict[str, float]] = field(default_factory=dict)
+    tunings: dict[str, dict[str, Tuning]] = field(default_factory=dict)  # by pool, of the members that serve
 
     @classmethod
     def read(cls) -> Live:
-        live = cls(health=(HEALTH.read() or {}).get("pools", {}))
+        stored = HEALTH.read() or {}
+        live = cls(health=stored.get("pools", {}), tunings=stored.get("tunings", {}))
         live.read_overrides()
         return live
 
@@ -58,7 +76,7 @@ class Live:
         return OVERRIDES.write({"farms": self.overrides, "stamps": self.stamps})
 
     def write_health(self) -> list[str]:
-        return HEALTH.write({"pools": self.health})
+        return HEALTH.write({"pools": self.health, "tunings": self.tunings})
 
     def overrides_of(self, pool: Pool, member: Member) -> Overrides:
         """Those in force."""
@@ -126,6 +144,13 @@ class Live:
 
     def probed(self, pool: Pool, member: Member) -> Verdict | None:
         return self.health.get(pool_id(pool), {}).get(member_key(member))
+
+    def withdrawal(self, pool: Pool, member: Member) -> str | None:
+        """The word by which a backend has asked for no new connections."""
+        verdict = self.probed(pool, member) if is_probed(pool) else None
+        advice = verdict.get("advice", {}) if verdict else {}
+        state = advice.get("state", "ready")
+        return state if state != "ready" else "0%" if advice.get("percent") == 0 else None
 
     def note_verdict(self, pool: Pool, key: str, verdict: Verdict) -> None:
         self.health.setdefault(pool_id(pool), {})[key] = verdict

@@ -8,6 +8,7 @@ from enum import Enum, IntEnum
 
 from .declared import Member, Pool, member_key
 from .live import Live, Verdict, is_probed, is_reported
+from .weights import tuned_weights
 
 
 class Lane(IntEnum):
@@ -60,7 +61,7 @@ def decide(pool: Pool, live: Live, owners: Collection[str]) -> Decision:
     willing = {
         key: member
         for key, member in members.items()
-        if member["ready"] and member["state"] == "enabled" and member["weight"]
+        if member["ready"] and member["state"] == "enabled" and member["weight"] and not live.withdrawal(pool, member)
     }
     healthy = {
         key
@@ -77,7 +78,8 @@ def decide(pool: Pool, live: Live, owners: Collection[str]) -> Decision:
         else:
             standings[key] = Standing.GONE if key in failed or member["state"] == "absent" else Standing.RESTING
     postponed = serving.isdisjoint(owners) and any(member_key(m) in willing for m in live.awaiting_verdict(pool))
-    return Decision({key: willing[key]["weight"] for key in serving}, standings, propped_up, postponed)
+    weights = tuned_weights(pool, {key: willing[key]["weight"] for key in serving}, live)
+    return Decision(weights, standings, propped_up, postponed)
 
 
 def _choose(

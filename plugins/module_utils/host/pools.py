@@ -16,6 +16,8 @@ from .live import Live
 from .policy import Decision, decide
 from .pool_maps import FAST, Elements
 
+_MOST_STRAYS = 250_000
+
 
 class Clock(Protocol):
     def __call__(self, pool: Pool, table: Table, decision: Decision, packets: dict[Slot, int]) -> Lapsed: ...
@@ -110,9 +112,16 @@ def _advance(
     size, lanes = pool["buckets"], pool_maps.lanes_of(pool)
     if source["mode"] == pool["mode"] == "handover" and size >= before.size:
         return hand_over(before.grown_to(size), owners, lanes, decision, lapsed)
-    if source["mode"] == pool["mode"] == "sticky" and pool["table"] == "netdev":
-        after = keep_pinned(before, owners, lanes, decision, lapsed)
+    if source["mode"] != "plain" and pool["mode"] == "sticky" and pool["table"] == source["table"] == "netdev":
+        strays = {slot._replace(bucket=0) for slot in before.strays}
+        after = keep_pinned(Table(before.size, before.owners, strays), owners, lanes, decision, lapsed)
         return Table(size, after.owners, after.strays)
+    if (source["mode"], source["table"], pool["mode"]) == ("sticky", "netdev", "handover"):
+        holders = {*before.owners.values(), *(slot.key for slot in before.strays)}
+        if size * len(holders) <= _MOST_STRAYS:
+            # Any of them may have pinned flows in any bucket.
+            strays = {Slot(lane, bucket, key) for lane in lanes for bucket in range(size) for key in holders}
+            return hand_over(Table(size, owners, strays), owners, lanes, decision, Lapsed())
     return Table(size, owners)
 
 

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import sha256
 from typing import Literal, NamedTuple
 from zlib import crc32
 
 import netaddr
 
-from ...module_utils.host import declared
+from ...module_utils.host import declared, plans
 from ...module_utils.host.buckets import table_size
-from ...module_utils.host.declared import Family, Member, Pool, Tunnel, backend_key, family_of
+from ...module_utils.host.declared import Family, Member, Pool, Steering, Tunnel, backend_key, family_of
 from ...module_utils.host.digests import LONGEST_KEY
 from ...module_utils.host.policy import Lane
 from ...module_utils.host.pool_maps import LANE_STRIDE
@@ -32,6 +33,8 @@ _SELECTORS = {
 }
 # Long enough for the usual keepalives, short enough that one-shot flows such as DNS do not pile up.
 _UDP_IDLE_SECONDS = 30.0
+# A stateless farm does not see a backend end a connection, so one that is silent for this long stops counting as load.
+_SILENT_SECONDS = 90.0
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,10 @@ class Way:
     mark: int | None = None
     cap: int | None = None
     is_here: bool = False
+
+    @property
+    def translates(self) -> bool:
+        return self.port is not None
 
 
 @dataclass(frozen=True)
@@ -75,7 +82,8 @@ class PoolLayout:
         self.id = f"{farm.name}/{family}"
         self.name = f"{farm.topology}/{self.id}"
         self.table = "inet" if farm.topology.tracks_connections else "netdev"
-        self.hashed = farm.scheduler is Scheduler.HASH
+        # Where the agent steers, the hash places whatever it does not.
+        self.hashed = farm.scheduler is Scheduler.HASH or farm.scheduler.follows_load
         self.metered = host.metrics and (self.table == "inet" or "tcp" in farm.protocols)
         self.checks = [check for check in farm.checks if host.agent or check["type"] == "external"]
         self.is_local = farm.topology is Topology.LOCAL
@@ -86,10 +94,11 @@ class PoolLayout:
         self.devices = {hop["device"] for hop in self._hops}
         self.targets = self._targets(backends)
         self.capped = [target for target in self.targets if target.way.cap]
+        self.steering = self._steering() if farm.scheduler.follows_load and "tcp" in farm.protocols else None
         hands_over = self.hashed and self.table == "netdev"
         # A full backend's spill must know who serves, as a client's pin must.
         self.mode: Literal["plain", "handover", "sticky"] = (
-            "sticky" if farm.persistence or self.capped else "handover" if hands_over else "plain"
+            "sticky" if farm.persistence or self.capped or self.steering else "handover" if hands_over else "plain"
         )
         ways = {target.way for target in self.targets}
         is_special = any(way.mark is not None or way.is_here for way in ways)
@@ -209,7 +218,7 @@ class PoolLayout:
         persistence = declared.Persistence(
             fields=list(self._client_fields), prefix=self._prefix, clients=self.clients, fixed=self.fixed_pins
         )
-        return Pool(
+        pool = Pool(
             farm=farm.name,
             family=self.family,
             topology=str(farm.topology),
@@ -232,6 +241,26 @@ class PoolLayout:
             udp_grace=farm.udp_grace,
             udp_idle=self.udp_idle,
             metered=self.metered,
+        )
+        if self.steering:
+            pool["steering"] = self.steering
+        if farm.response_time:
+            pool["response_time"] = farm.response_time
+        if farm.slow_start:
+            pool["slow_start"] = farm.slow_start
+        return pool
+
+    def _steering(self) -> Steering:
+        turns, idle = plans.turns_for(len(self.targets)), self.farm.idle_timeout
+        return Steering(
+            # From the prefix that is never routed.
+            address=str(netaddr.IPAddress(1 << 120 | int.from_bytes(sha256(self.id.encode()).digest()[:8]), 6)),
+            turns=turns,
+            plan=f"pool/{self.id}/plan/{turns}",
+            chain=f"{self.name}/turn",
+            tally=f"meter/{self.id}/load",
+            open=f"seen/{self.id}/open",
+            silence=idle if self.table == "inet" else min(idle, _SILENT_SECONDS),
         )
 
     @property

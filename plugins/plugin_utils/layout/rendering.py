@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from ...module_utils.host import cards, declared, digests, membership
+from ...module_utils.host import cards, declared, digests, membership, plans
 
 COLLECTION = Path(__file__).resolve().parents[3]
 
@@ -20,6 +20,6 @@ def render(role: str, layout: object, file: str = "") -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(cards=cards, declared=declared, digests=digests, membership=membership)
+    environment.globals.update(cards=cards, declared=declared, digests=digests, membership=membership, plans=plans)
     environment.filters["last_word"] = lambda address: hex(int(ip_address(address)) % 2**32)
     return environment.get_template(f"{file or role + '.nft'}.j2").render(layout=layout)

@@ -41,7 +41,7 @@ class TrackedLayout:
         self.hairpins = {
             family: links.hairpins(family, _backends(dnat, family), _vips(dnat, family)) for family in families
         }
-        self.followed = [pool for pool in pools if pool.metered or pool.farm.marks or pool.capped]
+        self.followed = [pool for pool in pools if pool.metered or pool.farm.marks or pool.capped or pool.steering]
         self.to_followed = _leading("follow", self.followed, lambda pool: f"{pool.name}/follow")
         self.to_offload = _leading("offload", [p for p in pools if p.farm.offload], lambda _: "offload/add")
         self.to_local = _leading("local", local, lambda _: "local/accept")

@@ -1,0 +1,52 @@
+"""Servers with few workers. They sleep for far longer than a busy machine delays them, and only shares are judged."""
+
+from contextlib import ExitStack
+
+import pytest
+from loading import NEAR, Service, shares, shares_of_new, wait_until
+
+from lab.workers import crowd, serving
+
+PORT, CHECK_PORT = 30200, 30201
+
+
+@pytest.fixture
+def servers(lab):
+    with ExitStack() as stack:
+        yield [stack.enter_context(serving(lab[name], PORT, workers=4)) for name in NEAR]
+
+
+def shares_under_load(lab, service, clients, seconds):
+    """Of the requests after the first second."""
+    requests = crowd(lab["client"], (service.address, PORT), clients, seconds, lambda: 60)
+    return shares(request.backend for request in requests if request.began > requests[0].began + 1)
+
+
+@pytest.mark.parametrize("farm", ["dsr", "snat"])
+def test_equal_backends_stay_equal_and_one_that_slows_down_is_spared(lab, balancer, servers, farm):
+    equal = shares_under_load(lab, Service(farm), clients=24, seconds=3)
+    assert all(0.25 < equal[name] < 0.42 for name in NEAR), equal
+
+    servers[0].slowness = 8
+    uneven = shares_under_load(lab, Service(farm), clients=24, seconds=3)
+    assert 0 < uneven["near1"] < 0.2, uneven
+
+
+def test_least_time_prefers_the_faster_backends_although_none_has_a_queue(lab, balancer, servers):
+    servers[0].slowness = 8
+    assert shares_under_load(lab, Service("timed"), clients=6, seconds=4)["near1"] < 0.15
+    wait_until(balancer, Service("timed"), lambda slow, *_: "it is 0." in slow["weight_reason"])
+
+
+def test_least_time_can_go_by_how_long_checks_take(lab, balancer, client):
+    service = Service("probed")
+    with ExitStack() as stack:
+        slow, *_ = [stack.enter_context(serving(lab[name], CHECK_PORT, workers=4)) for name in NEAR]
+        slow.slowness = 10
+        first, *_ = wait_until(
+            balancer,
+            service,
+            lambda first, *others: 0 < first["share"] < 0.12 and all(other["share"] > 0.3 for other in others),
+        )
+        assert "its check takes" in first["weight_reason"]
+        assert 0 < shares_of_new(client, service)["near1"] < 0.2
