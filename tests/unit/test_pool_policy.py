@@ -8,7 +8,7 @@ from ansible_collections.nftfarm.lb.plugins.module_utils.host.declared import me
 from ansible_collections.nftfarm.lb.plugins.module_utils.host.live import Live, checks_digest
 from ansible_collections.nftfarm.lb.plugins.module_utils.host.policy import Standing, decide
 
-CHECKS = [{"type": "tcp"}]
+CHECKS = [{"type": "tcp", "options": {}}]
 MINIMUMS = st.sampled_from([[0, 0], [1, 0], [3, 0], [0, 50], [0, 100]])
 backends = st.fixed_dictionaries(
     {
