@@ -14,6 +14,7 @@ _EMULATED = "instructions"
 _PARTS = {
     "packets": "CPU time a packet, against nftlb, the textbook rule and an ipset",
     "http": "connections a CPU second, against nftlb, iptables, HAProxy and nginx",
+    "load": "least_conn and least_time with uneven servers, against HAProxy and nginx",
     "configure": "the time to load farms and to run site.yml",
     "agent": "the cost of checks, and the time from a verdict to the kernel",
     "growth": "everyday jobs at a usual size and at ten times that",

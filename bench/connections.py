@@ -35,6 +35,9 @@ _WINDOW = {"net.ipv4.tcp_rmem": "4096 65536 65536"}
 _MOST_CONNECTIONS, _FEWEST_CONNECTIONS, _BYTES_IN_FLIGHT = 64, 4, 160_000
 # wrk counts whole seconds.
 _SECONDS = 1
+# A balancer that follows load has an agent, whose cost is by the second, so it is measured near the lowest rate.
+_LEAST_RATE, _PAUSE_MILLISECONDS, _PACED_SECONDS = 5000, 4, 2
+_PACING = f"delay = function() return {_PAUSE_MILLISECONDS} end"
 _COUNTING = """
 done = function(summary)
   local e = summary.errors
@@ -74,6 +77,7 @@ def _prepare_ends(testbed: Testbed, sizes: Collection[int]) -> None:
     client, servers = testbed.lab[CLIENT], [testbed.lab[name] for name in testbed.servers]
     client.namespace.set_sysctls(proxies.MANY_PORTS | _WINDOW)
     client.run("cat >/srv/counting.lua", stdin=_COUNTING)
+    client.run("cat >/srv/paced.lua", stdin=_COUNTING + _PACING)
     for server in servers:
         server.run(" && ".join(f"head -c {size} /dev/zero >/srv/{size}" for size in sizes))
         proxies.run_nginx(server, _SERVER)
@@ -100,11 +104,12 @@ def _sample(testbed: Testbed, balancer: Balancer, meter: Meter, size: int) -> fl
     url = f"http://{f'[{vip}]' if ':' in vip else vip}:{PORT}/{size}"
 
     def cpu_seconds() -> float:
-        return meter.nanoseconds() / 1e9 + (node.cpu_seconds() if balancer.is_proxy else 0)
+        return meter.nanoseconds() / 1e9 + (node.cpu_seconds() if balancer.is_proxy or balancer.follows_load else 0)
 
+    seconds, script = (_PACED_SECONDS, "paced") if balancer.follows_load else (_SECONDS, "counting")
     before, start = _served(testbed), cpu_seconds()
     with taking_turns():
-        command = f"wrk -t1 -c{at_once} -d{_SECONDS} -H 'Connection: close' -s /srv/counting.lua '{url}'"
+        command = f"wrk -t1 -c{at_once} -d{seconds} -H 'Connection: close' -s /srv/{script}.lua '{url}'"
         output = testbed.lab[CLIENT].run(command).stdout
     spent = cpu_seconds() - start
     answers, received, errors = map(int, output.partition("counted")[2].split())
@@ -112,6 +117,8 @@ def _sample(testbed: Testbed, balancer: Balancer, meter: Meter, size: int) -> fl
     served = [now - earlier - 1 for now, earlier in zip(_served(testbed), before, strict=True)]
     if errors or not answers or received < answers * size or sum(served) < answers or not all(served):
         raise LabError(f"{balancer} did not carry all requests to all servers, which saw {served}:\n{output}")
+    if balancer.follows_load and answers < _LEAST_RATE * seconds:
+        raise LabError(f"{balancer} had only {answers / seconds:.0f} connections a second, of {_LEAST_RATE}")
     return answers / spent
 
 

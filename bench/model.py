@@ -46,7 +46,7 @@ class Balancer:
     weights: tuple[int, ...] = (1, 1, 1)
     farms: int = 1
     protocol: str = "tcp"
-    # One departure from the defaults: deny, lb_deny, handover, offload or persistence.
+    # One departure from the defaults: deny, lb_deny, handover, offload, persistence or a scheduler.
     feature: str = ""
     # The length of its deny list.
     denied: int = 0
@@ -75,6 +75,11 @@ class Balancer:
     def is_proxy(self) -> bool:
         """Whether a process does the work."""
         return self.topology in {"tcp", "http"}
+
+    @property
+    def follows_load(self) -> bool:
+        """Whether its scheduler does."""
+        return self.feature in {"least_conn", "least_time"}
 
     @property
     def carries_replies(self) -> bool:

@@ -36,7 +36,8 @@ def configure(testbed: Testbed) -> None:
     product.site_of(testbed, product.inventory_of(testbed, ours)).run()
     # The run has waited for the first checks. From here on, probes and their answers would be billed to our traffic.
     for balancer in ours:
-        testbed.node(balancer).run("systemctl stop nftfarm-agent")
+        if not balancer.follows_load:
+            testbed.node(balancer).run("systemctl stop nftfarm-agent")
 
 
 def place_vips(testbed: Testbed, balancer: Balancer) -> None:

@@ -57,6 +57,8 @@ def _feature(testbed: Testbed, balancer: Balancer) -> Variables:
         path = testbed.lab.directory / f"deny-{balancer.denied}.txt"
         path.write_text("\n".join(balancer.deny_list()))
         return {balancer.feature: {"file": str(path)}}
+    if balancer.follows_load:
+        return {"scheduler": balancer.feature}
     return {balancer.feature: True} if balancer.feature in {"offload", "persistence"} else {}
 
 

@@ -11,7 +11,7 @@ global
 listen farm
   mode {mode}
   bind {vip}:{port}
-  balance roundrobin
+  balance {balance}
   timeout connect 5s
   timeout client 30s
   timeout server 30s
@@ -61,7 +61,8 @@ def start_haproxy(testbed: Testbed, balancer: Balancer) -> None:
     node, [vip] = testbed.node(balancer), testbed.vips(balancer)
     servers = "\n".join(f"  server {address} {address}:{PORT}" for address in testbed.addresses(balancer))
     reuse = "http-reuse always" if balancer.topology == "http" else ""
-    text = _HAPROXY.format(mode=balancer.topology, vip=vip, port=PORT, reuse=reuse, servers=servers)
+    balance = "leastconn" if balancer.follows_load else "roundrobin"
+    text = _HAPROXY.format(mode=balancer.topology, vip=vip, port=PORT, balance=balance, reuse=reuse, servers=servers)
     node.namespace.set_sysctls(MANY_PORTS)
     node.run("cat >/etc/haproxy/haproxy.cfg && systemctl start haproxy", stdin=text)
 
@@ -69,7 +70,8 @@ def start_haproxy(testbed: Testbed, balancer: Balancer) -> None:
 def start_nginx(testbed: Testbed, balancer: Balancer) -> None:
     """Start it as a stream or an HTTP proxy."""
     node, [vip] = testbed.node(balancer), testbed.vips(balancer)
-    servers = " ".join(f"server {address}:{PORT};" for address in testbed.addresses(balancer))
+    servers = "least_conn; " * balancer.follows_load
+    servers += " ".join(f"server {address}:{PORT};" for address in testbed.addresses(balancer))
     node.namespace.set_sysctls(MANY_PORTS)
     run_nginx(node, _NGINX_MODES[balancer.topology].format(vip=vip, port=PORT, servers=servers))
 

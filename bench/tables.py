@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from bench import job_rows, traffic_rows
+from bench import job_rows, load_rows, traffic_rows
 from bench.report import figure, table
 from bench.rows import Result, Row, Table, quantity
 
 Results = Mapping[str, Result]
 
-ROWS = [*traffic_rows.ROWS, *job_rows.ROWS]
+ROWS = [*traffic_rows.ROWS, *load_rows.ROWS, *job_rows.ROWS]
 _UNMEASURED = "not measured"
 
 

@@ -72,7 +72,7 @@ class Queues:
         self._controller.observe(self._now - last, counts)
         self._plan = itertools.cycle(self._controller.plan(self._weights))
         # The agent is never quite on time.
-        self._after(TICK_SECONDS * self._chance.uniform(1, 1.2), self._tick, self._now)
+        self._after(self._controller.pause * self._chance.uniform(1, 1.2), self._tick, self._now)
 
     def _arrive(self):
         if self._scheduler == "ideal":

@@ -48,7 +48,7 @@ class Controller:
         self._by_time = by_time
         self._chance = chance
         self._backends: dict[str, _Backend] = {}
-        self._arrivals = 0.0  # in a tick
+        self._arrivals = 0.0  # in a whole tick
         self._placed = 0
         self._round: tuple[Mapping[str, int], list[str]] = {}, []
         self.shares: dict[str, float] = {}  # of the last plan
@@ -65,7 +65,13 @@ class Controller:
             backend.open = count.open
         arrivals = sum(count.opened for count in counts.values())
         self._placed += arrivals
-        self._arrivals = max(arrivals, self._arrivals * pace_kept)
+        self._arrivals = max(arrivals * TICK_SECONDS / max(seconds, TICK_SECONDS / 2), self._arrivals * pace_kept)
+
+    @property
+    def pause(self) -> float:
+        """Looking twice as often pays while several connections come in a tick, and last long enough to be seen."""
+        connections = sum(backend.open for backend in self._backends.values())
+        return TICK_SECONDS / 2 if len(self._backends) < self._arrivals < 2 * connections else TICK_SECONDS
 
     def plan(self, weights: Mapping[str, int]) -> list[str]:
         """Who gets each of the next connections. The kernel starts over when it comes to the end."""
@@ -80,7 +86,9 @@ class Controller:
             return self._in_turn(weights)
         paces = _fractions({key: max(due[key] + surplus[key], due[key] * _LEAST_PACE) for key in due})
         # A plan that the kernel runs through several times in a tick makes its correction each time.
-        repeats = min(self._arrivals, _MOST_TURNOVERS * (total + len(weights))) / self._turns
+        repeats = (
+            min(self._arrivals * self.pause / TICK_SECONDS, _MOST_TURNOVERS * (total + len(weights))) / self._turns
+        )
         plan = self._by_pace(paces, {key: count / max(repeats, 1) for key, count in owed.items()})
         self.shares = dict.fromkeys(weights, 0.0) | _fractions(Counter(plan))
         return plan

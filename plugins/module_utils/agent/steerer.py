@@ -58,7 +58,7 @@ class _Steered:
         self._looked_at = now
         is_active = any(count.opened or count.closed for count in counts.values())
         if is_active:
-            self._active_at, self.due = now, now + TICK_SECONDS
+            self._active_at, self.due = now, now + self._controller.pause
         state = (weights := self.weights), dict(self._open)
         if weights and (is_active or state != self._planned_for or now >= self._renewal_due):
             self._send(gauges, outlet, self._controller.plan(weights))
@@ -151,7 +151,7 @@ class Steerer:
             started, spent, pools = time.monotonic(), time.thread_time(), self._pools.copy()
             for name, steered in pools.items():
                 # Those that are nearly due go along, so that one wake-up serves them all.
-                if steered.due <= started + TICK_SECONDS / 2:
+                if steered.due <= started + TICK_SECONDS / 4:
                     try:
                         steered.tick(gauges, outlet)
                     except (NftError, OSError) as error:

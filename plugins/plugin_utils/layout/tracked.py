@@ -42,6 +42,9 @@ class TrackedLayout:
             family: links.hairpins(family, _backends(dnat, family), _vips(dnat, family)) for family in families
         }
         self.followed = [pool for pool in pools if pool.metered or pool.farm.marks or pool.capped or pool.steering]
+        is_steered = any(pool.steering for pool in pools)
+        # Of the backend's packets, a count of connections needs only the last.
+        self.skips_replies = is_steered and not any(pool.farm.marks or pool.capped for pool in pools)
         self.to_followed = _leading("follow", self.followed, lambda pool: f"{pool.name}/follow")
         self.to_offload = _leading("offload", [p for p in pools if p.farm.offload], lambda _: "offload/add")
         self.to_local = _leading("local", local, lambda _: "local/accept")
