@@ -35,6 +35,8 @@ EVERY_TOPOLOGY = [
     Service(farm, family) for farm in ("dsr", "l3dr", "tunnel", "snat", "stateless_nat", "dnat") for family in (4, 6)
 ]
 
+BUSY = [Service("busy_dsr"), Service("busy_snat")]
+
 
 class Held(ExitStack):
     """Open connections, by service and by the backend that each first reached."""
@@ -90,8 +92,12 @@ def wait_until(balancer, service, condition):
     return seen
 
 
-def wait_until_counted(balancer, held, services):
-    """Until the agent plans with the true number of each backend's connections."""
+def is_planned_with(backend, count):
+    return f"it has {count} of " in backend["weight_reason"]
+
+
+def wait_until_counted(balancer, held, services, agrees=is_planned_with):
+    """Until each backend's status agrees with the true number of its connections."""
     wrong = {}
 
     def is_counted():
@@ -100,8 +106,8 @@ def wait_until_counted(balancer, held, services):
         for service in services:
             counts = held.counts(service)
             for backend, count in zip(found[service].values(), counts, strict=True):
-                if backend["serves"] and f"it has {count} of " not in backend["weight_reason"]:
-                    wrong[service, backend["name"]] = count, backend["weight_reason"]
+                if not agrees(backend, count):
+                    wrong[service, backend["name"]] = count, backend
         return not wrong
 
     try:

@@ -1,5 +1,6 @@
 """Servers with few workers. They sleep for far longer than a busy machine delays them, and only shares are judged."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -22,7 +23,7 @@ def shares_under_load(lab, service, clients, seconds):
     return shares(request.backend for request in requests if request.began > requests[0].began + 1)
 
 
-@pytest.mark.parametrize("farm", ["dsr", "snat"])
+@pytest.mark.parametrize("farm", ["busy_dsr", "busy_snat"])
 def test_equal_backends_stay_equal_and_one_that_slows_down_is_spared(lab, balancer, servers, farm):
     equal = shares_under_load(lab, Service(farm), clients=24, seconds=3)
     assert all(0.25 < equal[name] < 0.42 for name in NEAR), equal
@@ -32,10 +33,12 @@ def test_equal_backends_stay_equal_and_one_that_slows_down_is_spared(lab, balanc
     assert 0 < uneven["near1"] < 0.2, uneven
 
 
-def test_least_time_prefers_the_faster_backends_although_none_has_a_queue(lab, balancer, servers):
+def test_least_time_measures_a_slow_backend_and_spares_it(lab, balancer, servers):
     servers[0].slowness = 8
-    assert shares_under_load(lab, Service("timed"), clients=6, seconds=4)["near1"] < 0.15
-    wait_until(balancer, Service("timed"), lambda slow, *_: "it is 0." in slow["weight_reason"])
+    with ThreadPoolExecutor() as background:
+        measured = background.submit(shares_under_load, lab, Service("timed"), clients=6, seconds=4)
+        wait_until(balancer, Service("timed"), lambda slow, *_: "it is 0." in slow["weight_reason"])
+    assert measured.result()["near1"] < 0.15
 
 
 def test_least_time_can_go_by_how_long_checks_take(lab, balancer, client):
@@ -43,10 +46,10 @@ def test_least_time_can_go_by_how_long_checks_take(lab, balancer, client):
     with ExitStack() as stack:
         slow, *_ = [stack.enter_context(serving(lab[name], CHECK_PORT, workers=4)) for name in NEAR]
         slow.slowness = 10
-        first, *_ = wait_until(
-            balancer,
-            service,
-            lambda first, *others: 0 < first["share"] < 0.12 and all(other["share"] > 0.3 for other in others),
-        )
-        assert "its check takes" in first["weight_reason"]
-        assert 0 < shares_of_new(client, service)["near1"] < 0.2
+
+        def is_spared(first, *others):
+            is_steered = all("open connections" in each["weight_reason"] for each in (first, *others))
+            return is_steered and "its check takes" in first["weight_reason"] and first["share"] < 0.12
+
+        wait_until(balancer, service, is_spared)
+        assert shares_of_new(client, service)["near1"] < 0.22

@@ -43,13 +43,16 @@ def test_a_backend_s_agent_sets_its_weight_and_state_on_both_balancers(lab, pair
     with agent_on(lab["near1"]) as lines:
         lines.append("25%")
         for node in pair:
-            first, *_ = wait_until(node, REPORTING, lambda first, *_: first["share"] == pytest.approx(1 / 9, abs=0.01))
+            wait_until(node, REPORTING, lambda first, *_: first["share"] == pytest.approx(1 / 9, abs=0.01))
+            first, *_ = wait_until(node, REPORTING, lambda first, *_: first["weight_reason"])
             assert (first["weight"], first["effective_weight"], first["weight_reason"]) == (1, 0.25, "it reports 25%")
         assert "0.25/1" in other.run("nftfarm status reporting").stdout
         assert shares_of_new(client, REPORTING)["near1"] == pytest.approx(1 / 9, abs=0.06)
 
         lines.append("DRAIN")
-        wait_until(balancer, REPORTING, lambda first, *_: first["weight_reason"] == "it reports drain")
+        wait_until(
+            balancer, REPORTING, lambda first, *_: first["weight_reason"] == "it reports drain" and not first["serves"]
+        )
         assert "near1" not in shares_of_new(client, REPORTING, 60)
 
         lines.append("ready down#disk full")

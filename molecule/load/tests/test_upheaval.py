@@ -1,15 +1,10 @@
 """Runs and failovers while the agent steers."""
 
-import time
-
-from loading import EVERY_TOPOLOGY, Service, wait_until_counted
-
-# Several times what a copy takes to reach the other balancer on a busy machine.
-COPYING_SECONDS = 3
+from loading import BUSY, EVERY_TOPOLOGY, Service, wait_until_counted
 
 
 def test_a_run_changes_nothing_and_a_change_of_scheduler_breaks_nothing(site, balancer, held):
-    to_hash, to_least_conn = [Service("dsr"), Service("snat")], [Service("ramped"), Service("scripted")]
+    to_hash, to_least_conn = BUSY, [Service("ramped"), Service("scripted")]
     for service in (*to_hash, *to_least_conn):
         held.open(service, 30)
     assert site.run("--limit", "balancers").changed == {"lb1": 0, "lb2": 0}
@@ -34,7 +29,7 @@ def test_the_other_balancer_goes_on_with_the_connections_and_their_counts(lab, p
     for service in EVERY_TOPOLOGY:
         held.open(service, 36)
         held.hang_up(service, service.backends[0])
-    time.sleep(COPYING_SECONDS)
+    wait_until_counted(heir, held, EVERY_TOPOLOGY, lambda backend, count: backend["connections"] == count)
 
     lab.power_off(balancer.name, orderly=False)
     try:

@@ -1,14 +1,13 @@
 ---
 lb_gateway: [10.0.1.1, "fd00:1::1"]
 
-# least_conn in every topology. Ports from 30200 on are for servers that the tests run.
+# least_conn in every topology.
 lb_farm_dsr:
   group: near
   topology: dsr
   scheduler: least_conn
   vips: [10.0.0.100, "fd00::100"]
-  ports: [8080, 30200]
-  protocols: [tcp, udp]
+  ports: 8080
   check: &patient {type: tcp, interval: 2, timeout: 5}
 lb_farm_l3dr:
   group: near
@@ -30,8 +29,7 @@ lb_farm_snat:
   topology: snat
   scheduler: least_conn
   vips: [10.0.0.130, "fd00::130"]
-  ports: [8083, 30200]
-  protocols: [tcp, udp]
+  ports: 8083
   check: *patient
 lb_farm_stateless_nat:
   topology: stateless_nat
@@ -54,6 +52,19 @@ lb_farm_dnat:
     - {name: back2, address: [10.0.1.12, "fd00:1::12"]}
     - {name: back3, address: [10.0.1.13, "fd00:1::13"]}
 
+# Ports from 30200 on are for servers that the tests run.
+lb_farm_busy_dsr: &busy
+  group: near
+  topology: dsr
+  scheduler: least_conn
+  vips: [10.0.0.170]
+  ports: [8080, 30200]
+  protocols: [tcp, udp]
+  check: *patient
+lb_farm_busy_snat:
+  <<: *busy
+  topology: snat
+  vips: [10.0.0.171]
 lb_farm_sticky:
   group: near
   topology: dsr
