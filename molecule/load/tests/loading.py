@@ -1,6 +1,9 @@
 """The scenario's services, connections that are held through them, and what a balancer says of their backends."""
 
+import itertools
 import json
+import socket
+import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack
 from typing import NamedTuple
@@ -12,6 +15,8 @@ from lab.process import wait_for
 NEAR = ("near1", "near2", "near3")
 # Enough for a takeover on a busy machine, with TCP's growing pauses after it.
 PATIENCE = 15
+# Each held connection has a source port of its own, also beside a session that has just ended on the same lab.
+_source_ports = itertools.count(2000 + int(time.time() / 30) % 6 * 2500)
 
 
 class Service(NamedTuple):
@@ -50,14 +55,14 @@ class Held(ExitStack):
         """Give the number that each backend got."""
         reached = Counter()
         for _ in range(count):
-            flow = self.enter_context(self._client.connect(*service.endpoint))
+            flow = self.enter_context(self._client.connect(*service.endpoint, source_port=next(_source_ports)))
             reached[backend := flow.ask().backend] += 1
             self._flows[service, backend].append(flow)
         return reached
 
     def hang_up(self, service, backend):
         for flow in self._flows.pop((service, backend)):
-            flow.socket.close()
+            flow.socket.shutdown(socket.SHUT_WR)
 
     def counts(self, service):
         return [len(self._flows[service, backend]) for backend in service.backends]

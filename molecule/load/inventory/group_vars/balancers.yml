@@ -53,7 +53,7 @@ lb_farm_dnat:
     - {name: back3, address: [10.0.1.13, "fd00:1::13"]}
 
 # Ports from 30200 on are for servers that the tests run.
-lb_farm_busy_dsr: &busy
+lb_farm_busy_dsr:
   group: near
   topology: dsr
   scheduler: least_conn
@@ -62,9 +62,13 @@ lb_farm_busy_dsr: &busy
   protocols: [tcp, udp]
   check: *patient
 lb_farm_busy_snat:
-  <<: *busy
+  group: near
   topology: snat
+  scheduler: least_conn
   vips: [10.0.0.171]
+  ports: [8080, 30200]
+  protocols: [tcp, udp]
+  check: *patient
 lb_farm_sticky:
   group: near
   topology: dsr
