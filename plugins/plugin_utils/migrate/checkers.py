@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections import Counter, defaultdict
 from typing import Any
@@ -38,8 +39,19 @@ def convert_checks(farm: Draft, own_port: int, script_user: str | None, into: Mi
         for piece in probes:
             _compare(piece, shared)
             farm.origins["check"].append(piece.source)
+    lost = _refuse_settings_of_lost(checked, farm.source)
     if shared:
         farm.keys["check"] = shared[0] if len(shared) == 1 else shared
+        if lost:
+            task = (
+                f"The real servers at {farm.source.place} lose checks that not all of them have. Review their farm's."
+            )
+            into.tasks[task] = None
+        if len(checked) < len(found) and any("address" in probe for probe in shared):
+            task = (
+                f"Unchecked real servers at {farm.source.place} now fail with another's connect_ip. Review the check."
+            )
+            into.tasks[task] = None
     else:
         into.tasks[f"The real servers at {farm.source.place} share no check. Write one for their farm."] = None
     if any(probe["type"] == "script" for probe in shared):
@@ -108,6 +120,7 @@ def _time(probe: Piece, scope: Scope) -> None:
             f"retries wait for the interval, so a crash is seen within {now:g} s instead of {before:g} s"
         )
     setting.keep()
+    probe.origins["delay"].append(setting)
     waits, setting = checker.read("alpha", words.switch, "off", *outer)
     if not waits:
         setting.approximate("a new backend gets no traffic before its first check has passed")
@@ -117,31 +130,38 @@ def _time(probe: Piece, scope: Scope) -> None:
 
 
 def _generalise_scripts(checked: dict[Piece, list[Piece]]) -> None:
-    """Commands that differ only by their server's address become one, which has it from the environment."""
+    """Commands that differ only by their server's address or port become one, which has them from the environment."""
     scripts = [(backend, p) for backend, probes in checked.items() for p in probes if p.keys["type"] == "script"]
     users: dict[tuple[str, int, str], set[Piece]] = defaultdict(set)
     for backend, probe in scripts:
         for index, word in enumerate(probe.keys["command"]):
             users[probe.keys["command"][0], index, word].add(backend)
+    # An address that servers on several addresses all name is a third party's, such as the primary's.
+    is_one_host = len({backend.keys["address"] for backend in checked}) == 1
     for backend, probe in scripts:
         command = probe.keys["command"]
-        line = " ".join(
-            shlex.quote(word)
-            if len(users[command[0], index, word]) == len(checked)
-            else _with_address(word, backend.keys["address"])
-            for index, word in enumerate(command)
-        )
+        quoted = []
+        for index, word in enumerate(command):
+            varies = len(users[command[0], index, word]) < len(checked)
+            own = {backend.keys["address"]: "ADDRESS"} if varies or is_one_host else {}
+            if varies and backend.keys["port"]:
+                own[str(backend.keys["port"])] = "PORT"
+            quoted.append(_with_variables(word, own if index or varies else {}))
+        line = " ".join(quoted)
         if probe.keys.pop("dynamic", False):
             probe.keys["command"] = ["sh", "-c", f"{line}; [ $? != 1 ]"]
         elif line != shlex.join(command):
             probe.keys["command"] = ["sh", "-c", f"exec {line}"]
 
 
-def _with_address(word: str, address: str) -> str:
-    before, found, after = word.partition(address)
-    if not found or before[-1:].isdigit() or after[:1].isalnum():
+def _with_variables(word: str, variables: dict[str, str]) -> str:
+    """The word for a shell, with a variable for each of these values that stands in it whole."""
+    if not variables or not word:
         return shlex.quote(word)
-    return '"$NFTFARM_ADDRESS"'.join(shlex.quote(part) if part else "" for part in (before, after))
+    parts = re.split(rf"(?<!\d)(?<!\d\.)({'|'.join(map(re.escape, variables))})(?![^\W_]|\.\d)", word)
+    return "".join(
+        f'"$NFTFARM_{variables[part]}"' if index % 2 else shlex.quote(part) for index, part in enumerate(parts) if part
+    )
 
 
 def _question(probe: Probe) -> str:
@@ -174,6 +194,24 @@ def _compare(piece: Piece, shared: list[Probe]) -> None:
     for key in _TIMING:
         for origin in piece.origins[key] if used[key] != piece.keys[key] else ():
             origin.approximate(f"{key}: {used[key]:g}, as for the other backends")
+
+
+def _refuse_settings_of_lost(checked: dict[Piece, list[Piece]], service: Setting) -> bool:
+    """What served only checks that are left out is not kept either. True if there are any."""
+    probes = [probe for own in checked.values() for probe in own]
+    lost = [probe for probe in probes if probe.source.is_refused]
+    used = {setting for probe in probes if probe not in lost for setting in _origins(probe)}
+    unused = {setting for probe in lost for setting in _origins(probe)} - used
+    for block in (service, *(backend.source for backend in checked)):
+        for setting in block.children:
+            targets = setting.all("url", "host")
+            if setting in unused or (targets and all(target.is_refused for target in targets)):
+                setting.refuse("it serves only checks that are left out")
+    return bool(lost)
+
+
+def _origins(probe: Piece) -> list[Setting]:
+    return [setting for origins in probe.origins.values() for setting in origins]
 
 
 def _on_failure(farm: Draft, checked: list[Piece]) -> None:

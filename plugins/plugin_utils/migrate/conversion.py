@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,9 @@ HOSTS, FARMS, REPORT = "hosts.yml", f"group_vars/{BALANCERS}.yml", "report.txt"
 PARKED_PREFIX = "parked_farm_"
 # A name that never resolves, so that a run before it is replaced reaches no one's host.
 _NO_HOST = "balancer.invalid"
+_CARRIERS = dict.fromkeys(("virtual_server", "farms"), "services") | dict.fromkeys(
+    ("real_server", "sorry_server", "backends"), "servers"
+)
 
 
 @dataclass(frozen=True)
@@ -86,11 +90,29 @@ def _hosts(balancers: Sequence[str], migration: Migration) -> dict[str, dict[str
     return {f"lb{number}": {"ansible_host": host} for number, host in enumerate(balancers or [_NO_HOST], 1)}
 
 
+def _left_out(block: Setting) -> Iterator[Setting]:
+    """The outermost services and servers that the inventory lacks, wherever a misplaced brace has put them."""
+    for setting in block.children:
+        if setting.name in _CARRIERS and (setting.is_refused or not setting.outcome):
+            yield setting
+        else:
+            yield from _left_out(setting)
+
+
+def _losses(migration: Migration) -> Iterator[str]:
+    places: dict[str, dict[str, None]] = defaultdict(dict)
+    for setting in _left_out(migration.root):
+        places[_CARRIERS[setting.name]][str(setting.place)] = None
+    for kind in sorted(places, reverse=True):
+        yield f"Left out of the inventory: the {kind} at {', '.join(places[kind])}. See Unsupported."
+
+
 def _conclude(migration: Migration) -> None:
     for farm in migration.farms:
         farm.source.keep(_variable_name(farm))
         if farm.parked:
             migration.tasks[f"{_variable_name(farm)}: {_instruction(farm)}"] = None
+    migration.tasks = dict.fromkeys(_losses(migration)) | migration.tasks
     if any(farm.keys["topology"] in ("dnat", "stateless_nat") for farm in migration.farms):
         migration.tasks["The backends of NAT farms must route their replies through the new balancer."] = None
     if any(farm.keys["topology"] in ("dsr", "tunnel") for farm in migration.farms):

@@ -6,10 +6,10 @@ from .draft import Migration
 from .ipvs import convert_service, timeouts, yield_to_single_ports
 from .probes import user_name
 from .source import Setting
-from .vrrp import convert_instances, convert_sync_group
+from .vrrp import NO_TRACKING, convert_instances, convert_sync_group
 
 _UNSUPPORTED = {
-    "vrrp_script vrrp_track_process vrrp_track_file track_file bfd_instance": "only the agent says who is fit",
+    "vrrp_script vrrp_track_process vrrp_track_file track_file bfd_instance": NO_TRACKING,
     "static_ipaddress static_routes static_rules": "put these in the host's own network configuration",
     "SSL": "checks present no client certificate; to verify the server's, set ca_file in the check",
     "net_namespace net_namespace_ipvs": "the balancer runs in the host's own network namespace",
@@ -32,7 +32,7 @@ def convert(into: Migration) -> None:
     _globals(into)
     convert_instances(root.all("vrrp_instance"), into)
     for group in root.all("vrrp_sync_group"):
-        convert_sync_group(group)
+        convert_sync_group(group, into)
     root.judge_rest(Setting.refuse, _UNSUPPORTED | {"virtual_server_group": "no virtual_server uses it"})
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 
 from ..inventory import values
 from .keepalived_lines import Line
-from .source import MigrationError, Setting, broken
+from .source import MigrationError, Setting, broken, check_depth
 
 _GRAMMAR = r"""
 start: _body
@@ -37,6 +37,13 @@ _WITH_VALUES = """
     virtual_router_id priority advert_int virtual_ipaddress
     TCP_CHECK HTTP_GET SSL_GET SMTP_CHECK DNS_CHECK UDP_CHECK PING_CHECK MISC_CHECK
 """.split()  # noqa: SIM905
+# The one block in which each of these can stand.
+_PARENTS = {
+    **dict.fromkeys(("global_defs", "vrrp_script", "vrrp_instance", "virtual_server", "virtual_server_group"), ""),
+    **dict.fromkeys(("virtual_ipaddress", "authentication", "unicast_peer"), "vrrp_instance"),
+    **dict.fromkeys((name for name in _WITH_VALUES if name.endswith(("_CHECK", "_GET"))), "real_server"),
+    "real_server": "virtual_server",
+}
 _SHARED_LINE = "keepalived reads only the first setting of a line; this one is taken as written"
 
 
@@ -92,5 +99,20 @@ def _explain(error: UnexpectedInput, lines: Sequence[Line]) -> MigrationError:
     if error.token.type == "_OPEN":
         place = lines[error.line - 1 + error.token.count("\n")][0]
         return broken(place, "this { follows no keyword; if the file is a template, give the rendered one")
-    opening = [item for item in error.state.value_stack if isinstance(item, Token) and item.type == "_OPEN"][-1]
-    return broken(lines[(opening.line or 1) - 1][0], "the block that begins here is not closed; a } is missing")
+    openings = [item for item in error.state.value_stack if isinstance(item, Token) and item.type == "_OPEN"]
+    cause = "the block that begins here is not closed; a } is missing"
+    # Each } has closed a block too deep, so the one that is open at the end is seldom the one that lacks it.
+    closed = parse([*lines, (lines[-1][0], "}" * len(openings))])
+    check_depth(closed)
+    for block, stray in _strays(closed):
+        return broken(block.place, f"{cause} before the {stray.name} of line {stray.place.line}")
+    return broken(lines[(openings[-1].line or 1) - 1][0], cause)
+
+
+def _strays(blocks: list[Setting]) -> Iterator[tuple[Setting, Setting]]:
+    """In the order of the file, the blocks that stand in one where they cannot, each after that one."""
+    for block in blocks:
+        for child in block.children:
+            if _PARENTS.get(child.name, block.name) != block.name:
+                yield block, child
+            yield from _strays([child])

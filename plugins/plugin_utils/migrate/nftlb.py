@@ -59,6 +59,8 @@ def convert(into: Migration) -> None:
             addresses.setdefault(name_of(address), address)
     for source in into.root.all("farms"):
         _farm(source, addresses, policies, into)
+    for setting in policies.lost:
+        into.tasks[f"The policy or entry at {setting.place} is left out, so check who gets in."] = None
     into.root.judge_rest(Setting.refuse, {"addresses policies": "no converted farm uses it"})
     into.differences[UNCHECKED] = None
     into.differences["Matches of lists and limits are logged only where a farm has log; nftlb logged them all."] = None

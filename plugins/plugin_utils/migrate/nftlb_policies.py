@@ -30,6 +30,8 @@ class Policies:
     def __init__(self, blocks: list[Setting]) -> None:
         self._blocks = {name_of(block): block for block in blocks}
         self._spans: dict[str, list[lists.Spans]] = {}
+        # What a farm's list should have had, and lacks.
+        self.lost: list[Setting] = []
 
     def apply(self, farm: Draft, family: Family, mentions: list[tuple[Setting, set[str]]]) -> None:
         """Each mention of a policy comes with the verdicts that hold for it."""
@@ -39,6 +41,7 @@ class Policies:
         for mention, verdicts in mentions:
             if not (block := self._blocks.get(name_of(mention))):
                 mention.refuse("there is no such policy")
+                self.lost.append(mention)
                 continue
             kind, setting = block.choose("type", ("blacklist", "whitelist"), "blacklist")
             setting.keep()
@@ -70,6 +73,7 @@ class Policies:
                 for spans, setting in element.optional("data", _element):
                     self._spans[name].append(spans)
                     setting.keep()
+                self.lost += [data for data in element.all("data") if data.is_refused]
                 # The line of its data says it all.
                 element.is_default = True
                 element.keep()

@@ -62,6 +62,10 @@ def validate(migration: Migration, hosts: Mapping[str, Mapping[str, object]]) ->
     accepted = {farm for batch in batches for farm in _repair(batch, hosts, migration)}
     for source in {farm.source for farm in migration.farms} - {farm.source for farm in accepted}:
         source.refuse("; ".join(source.reasons))
+    for farm in migration.farms:
+        if farm not in accepted and not farm.source.is_refused:
+            vips = ", ".join(farm.keys["vips"])
+            migration.tasks[f"The service at {farm.source.place} is left out on {vips}. See Approximated."] = None
     migration.farms = [farm for farm in migration.farms if farm in accepted]
     for vip in migration.holders.keys() - {vip for farm in accepted for vip in farm.keys["vips"]}:
         migration.holders[vip].refuse("its services are left out")

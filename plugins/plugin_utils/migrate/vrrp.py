@@ -11,6 +11,8 @@ from .source import Setting
 from .yaml_text import flow
 
 _NO_PREFERENCE = "no balancer is preferred: one that comes back does not take the VIPs back"
+NO_TRACKING = "the VIPs move when a balancer or its agent fails, whatever this watches"
+_TRACKERS = "track_script track_file track_process track_bfd track_interface"
 _APPROXIMATED = {
     "state priority preempt preempt_delay": _NO_PREFERENCE,
     "interface": "each address goes on the link that leads to it",
@@ -19,7 +21,7 @@ _APPROXIMATED = {
 }
 _UNSUPPORTED = {
     "authentication": "auth_type and auth_pass are left out: adverts are taken only from the peers' addresses",
-    "track_script track_file track_process track_bfd track_interface": "only the agent says who is fit",
+    _TRACKERS: NO_TRACKING,
     "notify notify_master notify_backup notify_fault notify_stop": "no script is run on a takeover",
     "smtp_alert": "no mail is sent; alert on the metrics",
     "virtual_routes virtual_rules": "only addresses move",
@@ -47,18 +49,26 @@ def convert_instances(instances: list[Setting], into: Migration) -> None:
         for setting in instance.all(*" ".join(_APPROXIMATED).split()):
             setting.parse(str)
         instance.judge_rest(Setting.approximate, _APPROXIMATED)
-        instance.judge_rest(Setting.refuse, _UNSUPPORTED)
+        _refuse_rest(instance, into)
         instance.judge_rest(Setting.keep, _KEPT)
     into.variables["lb_vrrp"] = chosen
     into.tasks["Move all the balancers together, as old ones cannot form a cluster with new ones."] = None
 
 
-def convert_sync_group(group: Setting) -> None:
+def convert_sync_group(group: Setting, into: Migration) -> None:
     group.keep()
     for members in group.all("group"):
         for setting in (members, *members.children):
             setting.keep("all VIPs move together")
-    group.judge_rest(Setting.refuse, _UNSUPPORTED)
+    _refuse_rest(group, into)
+
+
+def _refuse_rest(block: Setting, into: Migration) -> None:
+    block.judge_rest(Setting.refuse, _UNSUPPORTED)
+    for setting in block.all(*_TRACKERS.split()):
+        into.tasks[f"The {setting.name} at {setting.place} no longer moves the VIPs. Watch what it did."] = None
+    for setting in block.all("virtual_routes", "virtual_rules"):
+        into.tasks[f"Put the {setting.name} at {setting.place} in the balancers' own network configuration."] = None
 
 
 def _election(instance: Setting, chosen: dict[str, object]) -> None:
@@ -118,6 +128,8 @@ def _addresses(instance: Setting, vips: set[str], into: Migration) -> None:
             else:
                 spare.append(address)
                 entry.approximate("no service has it, so it is in a parked farm of the topology local")
+            if netaddr.IPNetwork(entry.name).size > 1:
+                entry.approximate("its prefix brings no route: the balancers need their own to that network")
             if entry.words:
                 entry.approximate("its options are left out: it goes on the link that leads to it")
     if spare:
