@@ -57,8 +57,8 @@ class Core:
             Path(scratch, "installed").rename(packages)
 
 
-_FIRST, _BEYOND = re.findall(r"2\.(\d+)", ADMITTED)
-OLDEST = Core(f"2.{_FIRST}.0", "bookworm", "3.11")
+_FIRST, _BEYOND = re.findall(r"2\.([\d.]+)", ADMITTED)
+OLDEST = Core(f"2.{_FIRST}", "bookworm", "3.11")
 NEWEST = Core(f"2.{int(_BEYOND) - 1}.*", "trixie", "3.13")
 
 

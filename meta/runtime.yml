@@ -1,2 +1,3 @@
 ---
-requires_ansible: ">=2.19.0,<2.23"
+# Earlier releases of 2.19 can leave a worker that ignores SIGTERM, and then wait for it.
+requires_ansible: ">=2.19.4,<2.23"
