@@ -43,7 +43,7 @@ def frames(address: str, numbers: Sequence[int], position: int, edition: int) ->
     words: list[int] = []
     for turn, number in enumerate(numbers, position):
         slot = turn % len(numbers)
-        words += (new | slot, number, old | slot)
+        words += (new | slot, socket.htonl(number), old | slot)
     body = struct.pack(f"={len(words)}I", *words)
     for start in range(0, len(body), _BODY_BYTES):
         yield header + body[start : start + _BODY_BYTES]

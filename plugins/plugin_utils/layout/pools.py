@@ -256,7 +256,7 @@ class PoolLayout:
             # From the prefix that is never routed.
             address=str(netaddr.IPAddress(1 << 120 | int.from_bytes(sha256(self.id.encode()).digest()[:8]), 6)),
             turns=turns,
-            plan=f"pool/{self.id}/plan/{turns}",
+            plan=f"pool/{self.id}/turns/{turns}",
             chain=f"{self.name}/turn",
             tally=f"meter/{self.id}/load",
             open=f"seen/{self.id}/open",
