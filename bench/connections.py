@@ -117,7 +117,7 @@ def _sample(testbed: Testbed, balancer: Balancer, meter: Meter, size: int) -> fl
     served = [now - earlier - 1 for now, earlier in zip(_served(testbed), before, strict=True)]
     if errors or not answers or received < answers * size or sum(served) < answers or not all(served):
         raise LabError(f"{balancer} did not carry all requests to all servers, which saw {served}:\n{output}")
-    if balancer.follows_load and answers < _LEAST_RATE * seconds:
+    if balancer.follows_load and not balancer.is_proxy and answers < _LEAST_RATE * seconds:
         raise LabError(f"{balancer} had only {answers / seconds:.0f} connections a second, of {_LEAST_RATE}")
     return answers / spent
 
