@@ -1,6 +1,7 @@
 """What a cluster refuses, and how its balancers come to agree."""
 
 import copy
+import json
 import struct
 from ipaddress import ip_address
 from itertools import compress
@@ -18,6 +19,7 @@ from ansible_collections.nftfarm.lb.plugins.module_utils.host.declared import po
 from ansible_collections.nftfarm.lb.plugins.module_utils.host.handover import Slot, Table, hand_over
 from ansible_collections.nftfarm.lb.plugins.module_utils.host.live import Live
 from ansible_collections.nftfarm.lb.plugins.module_utils.host.policy import Lane
+from ansible_collections.nftfarm.lb.plugins.plugin_utils.run.cluster_report import report
 from inventories import farm, faults_of, plan_of
 
 BGP = {"as": 65001, "peers": ["10.0.0.1"]}
@@ -82,6 +84,16 @@ def test_a_refusal_never_shows_the_password(bgp):
     faults = "\n".join(faults_of(on_both(lb_bgp=bgp), web=farm(topology="dsr")))
     assert "lb_bgp" in faults
     assert "hush" not in faults
+
+
+def test_the_status_names_a_vip_that_a_failover_would_lose():
+    def printed(peer, serving, addresses):
+        own = {"fit": True, "serving": serving, "standby": False}
+        cluster = {"failover": "vrrp", "own": own, "peers": {peer: own | {"serving": not serving}}}
+        return json.dumps({"agent": "running", "farms": [], "cluster": cluster | {"addresses": addresses}})
+
+    found = report({"lb1": printed("lb2", True, ["10.0.0.8", "10.0.0.9"]), "lb2": printed("lb1", False, ["10.0.0.9"])})
+    assert found["disagreements"] == ["lb2 would not serve 10.0.0.8, as lb1 would; run site.yml on both"]
 
 
 def weight(value):

@@ -187,6 +187,7 @@ def test_four_become_one_under_load(stage):
         assert streams.broken() == {}
 
 
-def test_doctor_names_a_router_that_does_not_answer(stage):
+def test_doctor_and_status_name_a_router_that_does_not_answer(stage):
     stage["router"].run("systemctl stop bird")
     wait_for(lambda: any("no BGP session with 10.0.0.1" in problem for problem in problems(stage["lb4"])), "doctor")
+    wait_for(lambda: "is not ready (it has no BGP session)" in stage["lb4"].run("nftfarm status").stdout, "the status")

@@ -124,6 +124,26 @@ def test_standby_drops_nothing_and_the_last_balancer_refuses_it(lab, pair):
         active.run("nftfarm resume")
 
 
+def test_standby_is_refused_while_the_peers_keepalived_is_stopped(lab, pair):
+    active, other = pair
+    other.run("systemctl stop nftfarm-vrrp")
+    try:
+        wait_for(lambda: f"{other.name} is not ready" in active.run("nftfarm status").stdout, "the peer to say so")
+        assert "no other balancer is ready" in active.run("nftfarm standby", check=False).stderr
+        assert who_has(lab["router"], VIP) == {active.interfaces[0].mac}
+    finally:
+        other.run("systemctl start nftfarm-vrrp")
+
+
+def test_a_new_router_id_for_only_one_of_them_is_refused(lab, pair, site):
+    inventory = site.inventory()
+    inventory.group_vars["pair"]["lb_vrrp"] = {"id": 7}
+    refusal = play(lab, "site.yml", "--limit", "lb2", inventory=inventory, check=False)
+    assert refusal.returncode
+    assert "to id 7 by IPv4 unicast without lb1" in refusal.prose
+    assert holders(lab, PAIR, VIP) == [pair[0].name]
+
+
 def test_connections_whose_copies_come_after_the_vips_are_not_reset(lab, pair):
     active, other = pair
     signal = "systemctl kill nftfarm-conntrack -s"

@@ -6,8 +6,9 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from pathlib import Path
 
-from ..host import membership, network
+from ..host import membership, network, store
 from ..host.commands import run
 from ..host.declared import Cluster, Pool
 from ..host.membership import Condition, Report
@@ -18,7 +19,7 @@ log = logging.getLogger("nftfarm")
 
 # Time to hear the peers before going without them, and for one that is fit to win the election.
 _GREETING_SECONDS, _ELECTION_SECONDS = 2.0, 6.0
-_PROBE_SECONDS = 1.0
+_PROBE_SECONDS, _RETRY_SECONDS = 1.0, 0.3
 # A fault in conntrackd must not leave the cluster without a standby for good.
 _COPYING_SECONDS = 30.0
 
@@ -29,6 +30,7 @@ class Duty:
         self.has_resigned = False
         self._started = time.monotonic()
         self._stranger = ("", 0.0)
+        self._session = (False, 0.0)
         self._reported: Report | None = None
         self._announced: set[str] | None = None
 
@@ -50,14 +52,17 @@ class Duty:
             waiting_for = "" if membership.is_fit() else unready or self._obstacle(fellowship)
         membership.set_fit(not waiting_for)
         if cluster["failover"] == "bgp":
+            ready = () if waiting_for else served
+            self._announce({vip for name in ready if name in pools for vip in pools[name]["vips"]})
+            waiting_for = waiting_for or self._bgp_trouble()
             serving = not waiting_for
-            self._announce({vip for name in served if serving and name in pools for vip in pools[name]["vips"]})
+            shared = {vip for pool in pools.values() for vip in pool["vips"]}
         else:
+            waiting_for = waiting_for or _vrrp_trouble(cluster)
             serving = any((vip["address"], vip["device"]) in addresses for vip in cluster["floating"][:1])
+            shared = {vip["address"] for vip in cluster["floating"]}
         self.condition = Condition(fit=not waiting_for, serving=serving, standby=standby)
-        self._report(
-            Report(failover=cluster["failover"], own=self.condition, waiting_for=waiting_for, peers=fellowship.peers())
-        )
+        self._report(cluster, waiting_for, fellowship.peers(), shared)
 
     def resign(self, cluster: Cluster) -> None:
         """Without its rules, it would only swallow the traffic."""
@@ -67,8 +72,13 @@ class Duty:
             self._announce(set())
         self.condition = Condition(fit=False, serving=False, standby=membership.is_on_standby())
         peers = dict.fromkeys(peer["name"] for peer in cluster["peers"])
-        reason = "its rules do not load; see journalctl -u nftfarm"
-        self._report(Report(failover=cluster["failover"], own=self.condition, waiting_for=reason, peers=peers))
+        self._report(cluster, "its rules do not load; see journalctl -u nftfarm", peers, ())
+
+    def _bgp_trouble(self) -> str:
+        if time.monotonic() > self._session[1]:
+            is_up = membership.has_bgp_session()
+            self._session = is_up, time.monotonic() + (_PROBE_SECONDS if is_up else _RETRY_SECONDS)
+        return "" if self._session[0] else "it has no BGP session"
 
     def _obstacle(self, fellowship: Fellowship) -> str:
         peers, waited = fellowship.peers(), time.monotonic() - self._started
@@ -103,8 +113,17 @@ class Duty:
             log.info("announcing %s", ", ".join(sorted(vips)[:20]) or "no VIP")
         self._announced = vips
 
-    def _report(self, report: Report) -> None:
+    def _report(
+        self, cluster: Cluster, waiting_for: str, peers: dict[str, Condition | None], shared: Collection[str]
+    ) -> None:
         before = self._reported
+        report = Report(
+            failover=cluster["failover"],
+            own=self.condition,
+            waiting_for=waiting_for,
+            peers=peers,
+            addresses=sorted(shared),
+        )
         if report == before:
             return
         if not before or (before["own"], before["waiting_for"]) != (report["own"], report["waiting_for"]):
@@ -117,3 +136,13 @@ class Duty:
                 log.log(logging.INFO if peer else logging.WARNING, "%s is %s", name, "heard" if peer else "not heard")
         membership.REPORT.write(report)
         self._reported = report
+
+
+def _vrrp_trouble(cluster: Cluster) -> str:
+    """Why keepalived would not take the VIPs, however fit this balancer is."""
+    if not membership.keepalived_runs():
+        return f"{membership.VRRP_UNIT} is stopped"
+    for device in sorted({vip["device"] for vip in cluster["floating"]}):
+        if store.content_of(Path("/sys/class/net", device, "operstate")) not in ("up\n", "unknown\n"):
+            return f"{device} is down"
+    return ""

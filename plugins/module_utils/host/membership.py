@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import secrets
 from collections.abc import Collection
+from pathlib import Path
 from typing import TypedDict, cast
 
 from . import store
@@ -29,7 +30,7 @@ _CERTIFICATE = "-----BEGIN CERTIFICATE-----"
 
 
 class Condition(TypedDict):
-    fit: bool  # it may take traffic
+    fit: bool  # it may take traffic, and its daemon could bring it some
     serving: bool
     standby: bool
 
@@ -39,6 +40,7 @@ class Report(TypedDict):
     own: Condition
     waiting_for: str
     peers: dict[str, Condition | None]  # None for one that is not heard
+    addresses: list[str]  # those that it would hold or announce
 
 
 def certificate(*, create: bool) -> str:
@@ -72,13 +74,26 @@ def announce(vips: Collection[str]) -> bool:
     return is_new
 
 
+def keepalived_runs() -> bool:
+    pid = (store.content_of(store.RUN_DIRECTORY / "keepalived.pid") or "").strip()
+    return pid.isdigit() and Path("/proc", pid).exists()
+
+
+def has_bgp_session() -> bool:
+    return any(state.startswith("Established") for state in _sessions().values())
+
+
 def silent_routers() -> dict[str, str]:
-    """BIRD's word on each session that is not established, by the router's address."""
-    listing = run("birdc", "-s", str(store.RUN_DIRECTORY / "bird.ctl"), "show", "protocols", check=False)
+    return {router: state for router, state in _sessions().items() if not state.startswith("Established")}
+
+
+def _sessions() -> dict[str, str]:
+    """BIRD's word on each session, by the router's address. A BIRD that hangs must not hold the agent up."""
+    control = str(store.RUN_DIRECTORY / "bird.ctl")
+    listing = run("timeout", "3", "birdc", "-s", control, "show", "protocols", check=False)
     return {
         name.replace("_", "." if re.fullmatch(r"\d+(_\d+){3}", name) else ":"): " ".join(state.split())
         for name, state in re.findall(r"^peer_(\w+) +BGP +\S+ +\S+ +\S+ +(.*)", listing, re.MULTILINE)
-        if not state.startswith("Established")
     }
 
 

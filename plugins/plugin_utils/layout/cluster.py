@@ -39,6 +39,7 @@ class ClusterLayout:
         self.unknown = [name for name in cluster.members if name != host and name not in known]
 
         self.router_id = self.settings.vrrp.id or 1 + crc32(cluster.group.encode()) % 255
+        self._earlier_adverts = remembered.get("adverts")
         # Only elections at one instant look at it, and then the balancer that served alone before should win.
         self.priority = remembered.get("priority") or (200 if set(landmarks) & set(survey["held"]) else 100)
         self.floating = self._floating() if self.failover == "vrrp" else []
@@ -100,6 +101,16 @@ class ClusterLayout:
         return f"fe80::6e66:{self.router_id:x}" if self.is_ipv6 else f"169.254.102.{self.router_id}"
 
     @property
+    def adverts(self) -> str | None:
+        """What balancers must have in common to hear each other's."""
+        kind = f"{FAMILY_NAMES[family_of(self.landmark)]} {'multicast' if self.settings.vrrp.multicast else 'unicast'}"
+        return f"id {self.router_id} by {kind}" if self.failover == "vrrp" else None
+
+    @property
+    def replaced_adverts(self) -> str | None:
+        return self._earlier_adverts if self.adverts not in (None, self._earlier_adverts) else None
+
+    @property
     def bgp_router_id(self) -> str:
         return str(ip_address(crc32(self.address.encode()) or 1)) if self.is_ipv6 else self.address
 
@@ -140,7 +151,7 @@ class ClusterLayout:
         )
 
     def memo(self) -> dict[str, object]:
-        return {"peers": self.peers, "priority": self.priority}
+        return {"peers": self.peers, "priority": self.priority, "adverts": self.adverts}
 
     def _peer(self, plan: Plan, name: str, survey: Survey) -> Peer | None:
         bgp = plan.hosts[name].bgp if self.failover == "bgp" else None

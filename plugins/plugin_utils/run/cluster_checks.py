@@ -22,6 +22,12 @@ def check_cluster(plan: Plan, host: str, surveys: Mapping[str, Survey], faults: 
         faults.add(host, f"has no address of its own on the link to {layout.landmark}; give it one")
     for name in layout.unknown:
         faults.warn(host, f"knows nothing of {name} yet, so neither stands in for the other until one run reaches both")
+    if layout.replaced_adverts and (absent := [peer["name"] for peer in layout.peers if peer["name"] not in surveys]):
+        faults.add(
+            host,
+            f"its VRRP adverts would change from {layout.replaced_adverts} to {layout.adverts} without "
+            f"{', '.join(absent)}, and both sides would hold the VIPs; make this change on all of them at once",
+        )
     for farm in layout.farms:
         if layout.failover == "vrrp":
             _check_what_moves(farm, layout, surveys[host], faults)

@@ -43,6 +43,11 @@ def _troubles(name: str, status: Status, statuses: Mapping[str, Status]) -> Iter
         return
     yield from (f"{name} does not hear {peer}" for peer, condition in cluster["peers"].items() if not condition)
     members = sorted({name, *cluster["peers"]} & statuses.keys())
+    for member in members:
+        # The report of an earlier release has no addresses.
+        theirs = (statuses[member]["cluster"] or cluster).get("addresses", ())
+        if lacking := sorted(set(theirs).difference(cluster.get("addresses", theirs))):
+            yield f"{name} would not serve {', '.join(lacking)}, as {member} would; run site.yml on both"
     serving = [member for member in members if _role(statuses[member]) == "serves"]
     if len(serving) > 1 and cluster["failover"] == "vrrp":
         yield f"{' and '.join(serving)} all hold the VIPs"
