@@ -19,8 +19,10 @@ from ansible_collections.nftfarm.lb.plugins.module_utils.host.declared import po
 from ansible_collections.nftfarm.lb.plugins.module_utils.host.handover import Slot, Table, hand_over
 from ansible_collections.nftfarm.lb.plugins.module_utils.host.live import Live
 from ansible_collections.nftfarm.lb.plugins.module_utils.host.policy import Lane
+from ansible_collections.nftfarm.lb.plugins.plugin_utils.inventory.faults import Faults, RefusedError
+from ansible_collections.nftfarm.lb.plugins.plugin_utils.run.cluster_checks import check_gateway_is_free
 from ansible_collections.nftfarm.lb.plugins.plugin_utils.run.cluster_report import report
-from inventories import farm, faults_of, plan_of
+from inventories import HOSTS, farm, faults_of, plan_of, survey_of
 
 BGP = {"as": 65001, "peers": ["10.0.0.1"]}
 
@@ -84,6 +86,17 @@ def test_a_refusal_never_shows_the_password(bgp):
     faults = "\n".join(faults_of(on_both(lb_bgp=bgp), web=farm(topology="dsr")))
     assert "lb_bgp" in faults
     assert "hush" not in faults
+
+
+@pytest.mark.parametrize(
+    ("gateway", "owner"), [("10.0.0.1", "a router of lb1"), ("10.0.0.77", "lb1"), (HOSTS["web1"], "web1")]
+)
+def test_a_gateway_that_is_not_free_is_refused(gateway, owner):
+    survey, faults = survey_of(gateways=["10.0.0.1"]), Faults()
+    survey["devices"]["eth0"]["addresses"] = ["10.0.0.77"]
+    check_gateway_is_free(plan_of(on_both(lb_gateway=gateway), web=farm()), "lb1", survey, faults)
+    with pytest.raises(RefusedError, match=f"{gateway} belongs to {owner};"):
+        faults.refuse_if_any()
 
 
 def test_the_status_names_a_vip_that_a_failover_would_lose():

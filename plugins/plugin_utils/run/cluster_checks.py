@@ -18,6 +18,7 @@ def check_cluster(plan: Plan, host: str, surveys: Mapping[str, Survey], faults: 
     for address in routers if layout.failover == "bgp" else moving:
         if address not in hops:
             faults.add(host, f"has no route to {address}, and so no interface for it; add one, or correct the address")
+    check_gateway_is_free(plan, host, surveys[host], faults)
     if not layout.address:
         faults.add(host, f"has no address of its own on the link to {layout.landmark}; give it one")
     for name in layout.unknown:
@@ -37,6 +38,16 @@ def check_cluster(plan: Plan, host: str, surveys: Mapping[str, Survey], faults: 
                 f"{host} has no {FAMILY_NAMES[family]} router to announce {farm.vips_of(family)[0]} to; "
                 "add one to lb_bgp.peers",
             )
+
+
+def check_gateway_is_free(plan: Plan, host: str, survey: Survey, faults: Faults) -> None:
+    """keepalived would take it from its owner without asking."""
+    members = (backend for farm in plan.served_by(host) for backend in farm.backends)
+    owners = {address: backend.name for backend in members for address in backend.addresses.values()}
+    owners |= dict.fromkeys(survey["gateways"], f"a router of {host}")
+    owners |= {address: host for device in survey["devices"].values() for address in device["addresses"]}
+    for address in filter(owners.get, plan.hosts[host].gateway):
+        faults.add("lb_gateway", f"{address} belongs to {owners[address]}; give a free address on the backends' link")
 
 
 def _check_what_moves(farm: Farm, layout: ClusterLayout, survey: Survey, faults: Faults) -> None:
