@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from ...module_utils.host.declared import Check
-from ..model import Farm
+from ..model import ALL_PORTS, Farm
 from . import values
 from .check_keys import HOST_NAME, KEYS_BY_TYPE, PROBE
 from .faults import Faults, shown
@@ -47,7 +47,7 @@ def _read(where: str, given: object, farm: Farm, default: Check, faults: Faults)
         return None
     if "port" in settings and not settings["port"] and kind not in ("script", "agent"):
         settings["port"] = _usual_port(kind, farm)
-        if farm.ports[0] == (1, 65535) and not settings["port"] and not any(b.port for b in farm.members):
+        if farm.ports[0] == ALL_PORTS and not settings["port"] and not any(b.port for b in farm.members):
             faults.add(f"{where}.port", f"is missing, and the farm serves all ports; name the one for the {kind} check")
     if kind == "banner" and (settings["dialog"] is None) == (settings["expect"] is None):
         faults.add(f"{where}.expect", "a banner check needs either this or dialog; add one, like expect: '220'")

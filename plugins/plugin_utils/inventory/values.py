@@ -20,6 +20,8 @@ T = TypeVar("T")
 Word = TypeVar("Word", bound=str)
 
 _PORT_RANGE = re.compile(r"([0-9]+)[-:]([0-9]+)")
+_WITH_PORT = re.compile(r"(?:[0-9]+(?:\.[0-9]+){3}|\[[^]]+\]):[0-9]+")
+_WITH_PROTOCOL = re.compile(r"[0-9:-]+/(?:tcp|udp|sctp)|(?:tcp|udp|sctp)/[0-9:-]+")
 _NUMBER, _UNIT = r"[0-9]+(?:\.[0-9]+)?", "ms|min|sec|[smhd]"
 DURATION = rf"{_NUMBER}|(?:{_NUMBER}\s*(?:{_UNIT})\s*)+"
 WHOLE = "[0-9]{1,20}|0x[0-9a-fA-F]{1,16}"
@@ -161,7 +163,10 @@ def choice(options: Iterable[Word]) -> Parser[Word]:
     def parse(value: object) -> Word:
         word = str(value).strip().lower().replace("-", "_")
         if word not in by_name:
-            raise BadValueError(f"{shown(value)} is not known; {suggest(word, by_name)}")
+            # The nearest spelling of `nat` says nothing about which is meant.
+            alike = [name for name in by_name if len(word) > 2 and word in name]
+            cure = f"use one of {', '.join(alike)}" if len(alike) > 1 else suggest(word, by_name)
+            raise BadValueError(f"{shown(value)} is not known; {cure}")
         return by_name[word]
 
     return parse
@@ -185,6 +190,8 @@ def address(value: object) -> str:
     """A unicast address in its canonical spelling. A prefix length is dropped."""
     if isinstance(value, int | float) and not isinstance(value, bool):
         raise BadValueError(f"{value} is a number, not an address; YAML reads some IPv6 addresses so: put it in quotes")
+    if _WITH_PORT.fullmatch(str(value).strip()):
+        raise BadValueError(f"{shown(value)} has a port; give the address alone, and the port by a key of its own")
     bare, slash, length = str(value).strip().removeprefix("[").removesuffix("]").partition("/")
     try:
         parsed = netaddr.IPAddress(bare)
@@ -236,6 +243,8 @@ def _port_range(value: object) -> PortRange:
     word = str(value).lower()
     if word == "all":
         return ALL_PORTS
+    if _WITH_PROTOCOL.fullmatch(word):
+        raise BadValueError(f"{shown(value)} has a protocol; give the port alone, and the protocol under protocols")
     if not (match := _PORT_RANGE.fullmatch(word)):
         number = port(value)
         return PortRange(number, number)
