@@ -61,6 +61,16 @@ def test_a_backend_that_hangs_gets_next_to_nothing():
     assert outcome.since(1, 6).shares["c"] < 0.03
 
 
+def test_idle_connections_do_not_make_the_backend_that_gets_the_most_look_the_fastest():
+    controller = Controller(TURNS, by_time=True, chance=random.Random(0))
+    placed = Counter()
+    for _ in range(200):
+        brief = Counter(controller.plan(EQUAL)[:4])
+        controller.observe(TICK_SECONDS, {key: Count(brief[key], brief[key], 10, lasting=10) for key in EQUAL})
+        placed += brief
+    assert [placed[key] / placed.total() for key in EQUAL] == pytest.approx([1 / 3] * 3, abs=0.04)
+
+
 counts = st.builds(Count, *[st.integers(0, 100_000)] * 3)
 
 

@@ -1,5 +1,7 @@
 """Servers with few workers. They sleep for far longer than a busy machine delays them, and only shares are judged."""
 
+import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -39,6 +41,25 @@ def test_least_time_measures_a_slow_backend_and_spares_it(lab, balancer, servers
         measured = background.submit(shares_under_load, lab, Service("timed"), clients=6, seconds=4)
         wait_until(balancer, Service("timed"), lambda slow, *_: "it is 0." in slow["weight_reason"])
     assert measured.result()["near1"] < 0.15
+
+
+def test_a_backend_that_passes_its_check_but_refuses_clients_is_no_magnet(lab, balancer, client):
+    def is_refused():
+        try:
+            held.enter_context(client.connect(Service("busy_snat").address, PORT))
+        except ConnectionRefusedError:
+            return True
+        return False
+
+    refusals = 0
+    with ExitStack() as held:
+        for name in NEAR[1:]:
+            with lab[name].namespace.entered():
+                held.enter_context(socket.create_server(("", PORT)))
+        for _ in range(45):
+            refusals += is_refused()
+            time.sleep(0.02)
+    assert refusals < 27
 
 
 def test_least_time_can_go_by_how_long_checks_take(lab, balancer, client):

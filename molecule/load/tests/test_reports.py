@@ -6,7 +6,7 @@ import threading
 from contextlib import contextmanager, suppress
 
 import pytest
-from loading import Service, shares_of_new, wait_until
+from loading import Service, shares_of_new, wait_until, wait_until_counted
 
 from lab.process import wait_for
 
@@ -62,6 +62,18 @@ def test_a_backend_s_agent_sets_its_weight_and_state_on_both_balancers(lab, pair
         lines.append("up, 100%")
         wait_until(balancer, REPORTING, lambda first, *_: first["share"] > 0.3)
     held.assert_unbroken()
+
+
+def test_a_backend_that_was_down_by_its_own_word_still_has_its_idle_connections_counted(lab, balancer, held):
+    service = Service("counted")
+    with agent_on(lab["near1"]) as lines:
+        wait_until(balancer, service, lambda *backends: all(backend["serves"] for backend in backends))
+        assert held.open(service, 15)["near1"]
+        lines.append("down")
+        wait_until(balancer, service, lambda first, second, _: not first["serves"] and second["weight_reason"])
+        lines.append("up")
+        wait_until(balancer, service, lambda first, *_: first["serves"])
+        wait_until_counted(balancer, held, [service])
 
 
 def test_a_script_s_output_sets_the_weight(balancer, client):

@@ -32,11 +32,13 @@ class Count(NamedTuple):
     opened: int  # since the last look
     closed: int
     open: int
+    lasting: int = 0  # of the open ones, those that have been for seconds
 
 
 @dataclass
 class _Backend:
     open: int = 0
+    lasting: int = 0
     finished: float = 0  # these three fade with time
     timed: float = 0
     busy_seconds: float = 0
@@ -61,8 +63,9 @@ class Controller:
             backend = self._backends[key]
             backend.finished = backend.finished * pace_kept + count.closed
             backend.timed = backend.timed * speed_kept + count.closed
-            backend.busy_seconds = backend.busy_seconds * speed_kept + count.open * seconds
-            backend.open = count.open
+            backend.open, backend.lasting = count.open, min(count.lasting, count.open)
+            # Idle connections would make whoever gets the most new ones look the fastest, and so get still more.
+            backend.busy_seconds = backend.busy_seconds * speed_kept + (backend.open - backend.lasting) * seconds
         arrivals = sum(count.opened for count in counts.values())
         self._placed += arrivals
         self._arrivals = max(arrivals * TICK_SECONDS / max(seconds, TICK_SECONDS / 2), self._arrivals * pace_kept)
@@ -131,7 +134,8 @@ def _surplus(backends: Mapping[str, _Backend], due: Mapping[str, float]) -> dict
 def _speeds(backends: Mapping[str, _Backend]) -> dict[str, float]:
     """How many times as fast as the pool each is. By Little's law, open time over connections finished is a length."""
     busy, finished = sum(b.busy_seconds for b in backends.values()), sum(b.timed for b in backends.values())
-    if finished < 1 or busy < _SAMPLING_SECONDS:
+    mostly_lasting = 2 * sum(b.lasting for b in backends.values()) > sum(b.open for b in backends.values())
+    if finished < 1 or busy < _SAMPLING_SECONDS or mostly_lasting:
         return dict.fromkeys(backends, 1.0)
     usual = busy / finished
     doubt = _EVIDENCE + _SAMPLING_SECONDS / usual

@@ -31,6 +31,10 @@ _TICKING_BUDGET, _RECOUNTING_BUDGET = 0.2, 0.01
 _IPV6_ON_LOOPBACK = ("lo", 0x86DD)
 
 
+def _by_number(entries: Collection[bytes]) -> Counter[int]:
+    return Counter(int.from_bytes(entry[-4:], sys.byteorder) for entry in entries)
+
+
 class _Steered:
     """One pool. A backend's connections are those opened, less those closed, less those that ended unseen."""
 
@@ -40,10 +44,12 @@ class _Steered:
         self.due = self.recount_due = 0.0
         self._steering = pool["steering"]
         self._numbers = {member_key(member): member["number"] for member in pool["members"]}
-        by_time = pool.get("response_time") == "connections"
-        self._controller = Controller(self._steering["turns"], by_time=by_time, chance=random.Random())
+        self._by_time = pool.get("response_time") == "connections"
+        self._controller = Controller(self._steering["turns"], by_time=self._by_time, chance=random.Random())
         self._tally: Counter[int] | None = None
         self._open: dict[str, int] = dict.fromkeys(self._numbers, 0)
+        self._listed: set[bytes] = set()
+        self._lasting: Counter[int] = Counter()
         self._looked_at = self._active_at = self._renewal_due = 0.0
         self._planned_for: object = None
         self._edition = 0
@@ -84,19 +90,21 @@ class _Steered:
         for key, number in self._numbers.items():
             opened, closed = (tally[each] - before[each] for each in (number, number | plans.CLOSED))
             self._open[key] = max(self._open[key] + opened - closed, 0)
-            counts[key] = Count(opened, closed, self._open[key])
+            counts[key] = Count(opened, closed, self._open[key], self._lasting[number])
         return counts
 
     def _recount(self, gauges: Gauges, earlier: dict[str, Count]) -> dict[str, Count]:
         started = time.thread_time()
         entries = gauges.keys(self.pool["table"], TABLE, self._steering["open"])
-        found = Counter(int.from_bytes(entry[-4:], sys.byteorder) for entry in entries)
+        found = _by_number(entries)
+        if self._by_time:
+            self._lasting, self._listed = _by_number(self._listed.intersection(entries)), set(entries)
         counts = {}
-        for key, (opened, closed, reckoned) in self._advance(self._read_tally(gauges)).items():
+        for key, (opened, closed, reckoned, lasting) in self._advance(self._read_tally(gauges)).items():
             # The listing may or may not have what came and went meanwhile.
             listed = found[self._numbers[key]]
             self._open[key] = min(max(reckoned, listed - closed), listed + opened)
-            counts[key] = Count(earlier[key].opened + opened, earlier[key].closed + closed, self._open[key])
+            counts[key] = Count(earlier[key].opened + opened, earlier[key].closed + closed, self._open[key], lasting)
         pause = max(_RECOUNT_SECONDS, (time.thread_time() - started) / _RECOUNTING_BUDGET)
         self.recount_due = time.monotonic() + pause
         return counts

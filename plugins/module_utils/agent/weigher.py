@@ -6,9 +6,9 @@ import math
 import time
 from collections.abc import Mapping
 
-from ..host.declared import Pool, pool_id
+from ..host.declared import Pool, member_key, pool_id
 from ..host.live import Live, Tuning
-from ..host.policy import Standing
+from ..host.policy import Standing, verdict_on
 from ..host.pools import PoolChange
 from ..host.weights import is_tuned, retune
 from ..nft.kernel import Kernel
@@ -70,7 +70,7 @@ class Weigher:
 
     def review(self, change: PoolChange, live: Live) -> bool:
         """Whether `live` has changed. A pool whose weights have, or will, becomes due."""
-        self._steer(change)
+        self._steer(change, live)
         pool, name, now = change.pool, pool_id(change.pool), time.monotonic()
         if not is_tuned(pool) or self._follows or change.decision.postponed:
             return False
@@ -84,12 +84,16 @@ class Weigher:
         self._due[name] = min(self._due.get(name, math.inf), now + (again_in if tunings == earlier else calm_for))
         return False
 
-    def _steer(self, change: PoolChange) -> None:
+    def _steer(self, change: PoolChange, live: Live) -> None:
         pool, name, standings = change.pool, pool_id(change.pool), change.decision.standings
         if "steering" not in pool:
             return
         lost = self._lost.setdefault(name, set())
-        lost.update(key for key, standing in standings.items() if standing in (Standing.GONE, Standing.CUT))
+        lost.update(key for key, standing in standings.items() if standing is Standing.CUT)
+        # One that says it is down, or fails a check on purpose, still has its connections.
+        verdicts = {member_key(member): verdict_on(pool, member, live) for member in pool["members"]}
+        dead = (key for key, verdict in verdicts.items() if verdict and not verdict["up"] and not verdict["answered"])
+        lost.update(key for key in dead if standings.get(key) is Standing.GONE)
         if back := lost & change.decision.weights.keys():
             lost -= back
             write_off(self._kernel, pool, back)

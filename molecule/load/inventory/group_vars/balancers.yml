@@ -98,6 +98,13 @@ lb_farm_reporting:
   vips: [10.0.0.163]
   ports: 8080
   check: [*patient, {type: agent, port: 30202, interval: 0.3}]
+lb_farm_counted:
+  group: near
+  topology: snat
+  scheduler: least_conn
+  vips: [10.0.0.166]
+  ports: 8080
+  check: [*patient, {type: agent, port: 30202, interval: 0.3}]
 lb_farm_scripted:
   group: near
   topology: snat
