@@ -56,6 +56,7 @@ def survey_of(mac="02:00:00:00:00:02", **found):
         "held": [],
         "floating": [],
         "certificate": "",
+        "cluster": None,
         "lacking": [],
         "declared_vips": [],
         "answered_by": {},

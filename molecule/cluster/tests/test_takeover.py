@@ -124,12 +124,16 @@ def test_standby_drops_nothing_and_the_last_balancer_refuses_it(lab, pair):
         active.run("nftfarm resume")
 
 
-def test_standby_is_refused_while_the_peers_keepalived_is_stopped(lab, pair):
+def test_standby_and_removal_are_refused_while_the_peers_keepalived_is_stopped(lab, pair, site):
     active, other = pair
+    inventory = site.inventory()
+    inventory.host(active.name)["lb_present"] = False
     other.run("systemctl stop nftfarm-vrrp")
     try:
         wait_for(lambda: f"{other.name} is not ready" in active.run("nftfarm status").stdout, "the peer to say so")
         assert "no other balancer is ready" in active.run("nftfarm standby", check=False).stderr
+        refusal = play(lab, "site.yml", "--limit", active.name, inventory=inventory, check=False)
+        assert f"serves, and {other.name} could not take over" in refusal.prose
         assert who_has(lab["router"], VIP) == {active.interfaces[0].mac}
     finally:
         other.run("systemctl start nftfarm-vrrp")

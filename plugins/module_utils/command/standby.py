@@ -17,16 +17,26 @@ _SECONDS = 30
 def stand_by(balancer: Balancer, *, force: bool) -> None:
     _check(balancer)
     report = membership.read_report()
-    if not force and not (report and any(peer and peer["fit"] for peer in report["peers"].values())):
-        raise HostError("no other balancer is ready to take over; see nftfarm status, or give --force")
+    if not force:
+        _check_for_relief(report)
     with store.locked():
+        before = membership.STANDBY.read()
         membership.STANDBY.write({})
 
     def is_relieved(report: Report) -> bool:
+        if not force:
+            _check_for_relief(report)
         relief = force or any(peer and peer["serving"] for peer in report["peers"].values())
         return relief and report["own"]["standby"] and not report["own"]["serving"]
 
-    _await(is_relieved, "no other balancer has taken over")
+    try:
+        _await(is_relieved, "no other balancer has taken over")
+    except HostError:
+        # Or no one would serve, as when two balancers are given this order at once.
+        if not force:
+            with store.locked():
+                membership.STANDBY.write(before)
+        raise
 
 
 def resume(balancer: Balancer) -> None:
@@ -41,6 +51,11 @@ def _check(balancer: Balancer) -> None:
         raise HostError("this balancer is in no cluster")
     if balancer.agent_state != "running":
         raise HostError("the agent is not running; systemctl start nftfarm-agent")
+
+
+def _check_for_relief(report: Report | None) -> None:
+    if not (report and any(peer and peer["fit"] for peer in report["peers"].values())):
+        raise HostError("no other balancer is ready to take over; see nftfarm status, or give --force")
 
 
 def _await(is_done: Callable[[Report], bool], failure: str) -> None:

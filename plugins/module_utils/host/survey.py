@@ -60,6 +60,7 @@ class Survey(TypedDict):
     login: Login | None
     installed: bool
     certificate: str
+    cluster: membership.Report | None
     lacking: list[str]  # of the features that were asked about
     declared_vips: list[str]
     floating: list[str]
@@ -95,6 +96,7 @@ def survey(side: Side, questions: Questions) -> Survey:
         installed=store.is_declared(side),
         lacking=[],
         certificate=membership.certificate(create=questions["identify"]),
+        cluster=membership.read_report(),
         declared_vips=[vip["address"] for vip in declared["vips"]] if declared else [],
         floating=[address for address, _ in floating_addresses(declared)],
         leaving=_leaving(declared["pools"], questions["members"]) if declared else {},

@@ -9,7 +9,7 @@ from ..inventory.faults import Faults
 from ..inventory.soundness import check_own_backend, check_ssh
 from ..layout.links import Links
 from ..model import FARM_PREFIX, Endpoint, Farm, Host, Plan, State, Topology
-from .cluster_checks import check_cluster
+from .cluster_checks import check_cluster, check_departures
 from .features import check_features, features_of
 from .holders import Holders
 from .memo import farms_in, placing, set_up_backends
@@ -18,6 +18,7 @@ from .memo import farms_in, placing, set_up_backends
 def check_balancers(plan: Plan, surveys: Mapping[str, Survey], faults: Faults) -> None:
     holders = Holders(plan, surveys)
     for name, survey in surveys.items():
+        check_departures(plan, name, surveys, faults)
         if not plan.hosts[name].present:
             continue
         _check_vanished_farms(plan, name, survey, faults)

@@ -50,6 +50,28 @@ def check_gateway_is_free(plan: Plan, host: str, survey: Survey, faults: Faults)
         faults.add("lb_gateway", f"{address} belongs to {owners[address]}; give a free address on the backends' link")
 
 
+def check_departures(plan: Plan, host: str, surveys: Mapping[str, Survey], faults: Faults) -> None:
+    if not (report := surveys[host]["cluster"]):
+        return
+    peers = report["peers"]
+    if plan.hosts[host].present:
+        # A host that was only renamed keeps its address.
+        known = (surveys[host]["memo"].get("cluster") or {}).get("peers", ())
+        addresses = {peer["name"]: peer["address"] for peer in known}
+        kept = {address for item in surveys.values() for d in item["devices"].values() for address in d["addresses"]}
+        for name in peers:
+            if peers[name] and name not in plan.balancers and name in addresses and addresses[name] not in kept:
+                faults.add(
+                    host,
+                    f"still hears {name}, which is no longer among the balancers and would go on competing for the "
+                    "VIPs; put it back with lb_present: false for one run, or switch it off for good",
+                )
+    elif report["own"]["serving"]:
+        heirs = [name for name in peers if name in plan.balancers and plan.hosts[name].present]
+        if heirs and not any((peer := peers[name]) and peer["fit"] for name in heirs):
+            faults.add(host, f"serves, and {', '.join(heirs)} could not take over; see nftfarm status there")
+
+
 def _check_what_moves(farm: Farm, layout: ClusterLayout, survey: Survey, faults: Faults) -> None:
     own = {address for device in survey["devices"].values() for address in device["addresses"]}
     for vip in own.intersection(farm.vips):
