@@ -40,9 +40,13 @@ class Streams(ExitStack):
             self._held += flows
         return reached
 
+    @property
+    def ports(self):
+        return {flow.socket.getsockname()[1] for _, flow, _ in self._held}
+
     def await_copies(self, *nodes):
         """For farms that use conntrack."""
-        ports = {flow.socket.getsockname()[1] for _, flow, _ in self._held}
+        ports = self.ports
 
         def are_on(node):
             listing = node.run("conntrack -L -p tcp --state ESTABLISHED --dst-nat").stdout

@@ -1,5 +1,6 @@
 """A balancer fails, is cut off or stands by, and connections go on."""
 
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
@@ -163,6 +164,19 @@ def test_connections_whose_copies_come_after_the_vips_are_not_reset(lab, pair):
         broken = workers.map(Streams.broken, each)
         other.run(f"sleep 0.5; {signal} CONT")
         assert list(broken) == [{}] * len(each)
+
+
+def test_a_closed_connection_leaves_no_copy_that_would_misdirect_the_next_from_its_port(lab, pair):
+    def tracked_on(node):
+        return set(map(int, re.findall(r"dst=\S+ sport=(\d+)", node.run("conntrack -L -p tcp --dst-nat").stdout)))
+
+    active, other = pair
+    with Streams(lab["client"], TRANSLATED) as streams:
+        streams.open(3)
+        streams.await_copies(other)
+        ports = streams.ports
+    wait_for(lambda: not ports & tracked_on(other), "the copies to go")
+    assert ports & tracked_on(active)
 
 
 def test_a_balancer_that_was_away_serves_only_with_its_rules_its_verdicts_and_all_that_it_missed(lab, pair, tmp_path):

@@ -17,6 +17,8 @@ _LONGEST_CONTROL_MESSAGE = 16
 # By the size of an address, the kinds of the attributes that hold the translated source and destination.
 _SNAT, _DNAT = {4: 12, 16: 29}, {4: 13, 16: 30}
 _ANY_SNAT = re.compile(b"|".join(re.escape(_ATTRIBUTE.pack(_ATTRIBUTE.size + n, kind)) for n, kind in _SNAT.items()))
+_KIND_BITS, _DELETION = 0x0F, 2  # in a message's first byte
+_TIME_WAIT, _CLOSE = (_ATTRIBUTE.pack(_ATTRIBUTE.size + 1, 4) + bytes([state]) for state in (7, 8))
 
 
 class Sieve:
@@ -41,7 +43,7 @@ class Sieve:
                 self.has_missed_some = True
             self._next = (sequence + 1) % 2**32
             if len(message) == length > _LONGEST_CONTROL_MESSAGE and self._can_move(message):
-                kept.append(message)
+                kept.append(_as_deletion(message) if _has_closed(message) else message)
         return b"".join(kept)
 
     def _can_move(self, message: bytes) -> bool:
@@ -51,6 +53,21 @@ class Sieve:
         if not self._own.isdisjoint(ends) or self._masqueraded.search(message):
             return False
         return not self._to_balancer.search(message) or bool(_ANY_SNAT.search(message))
+
+
+def _has_closed(message: bytes) -> bool:
+    at = _HEADER.size if _TIME_WAIT in message or _CLOSE in message else len(message)
+    while at + _ATTRIBUTE.size <= len(message):
+        if message.startswith((_TIME_WAIT, _CLOSE), at):
+            return True
+        length = max(_ATTRIBUTE.unpack_from(message, at)[0], _ATTRIBUTE.size)
+        at += length + -length % 4
+    return False
+
+
+def _as_deletion(message: bytes) -> bytes:
+    """If the client uses its port again, conntrackd may send only an update, which would keep the old backend."""
+    return bytes([message[0] & ~_KIND_BITS | _DELETION]) + message[1:]
 
 
 def _attribute_with(kinds: dict[int, int], addresses: Iterable[str]) -> re.Pattern[bytes]:
