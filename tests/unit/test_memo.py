@@ -60,10 +60,13 @@ def test_a_backend_that_merely_left_its_group_is_named_but_not_cleaned():
 
 def test_a_running_farm_never_vanishes_silently():
     surveys = {"lb1": survey_of(memo={"farms": {"shop": after_run(None, BOTH)}})}
-    deleted, emptied = Faults(), Faults()
-    check_balancers(plan_of(), surveys, deleted)
+    deleted, emptied, mislaid = Faults(), Faults(), Faults()
+    check_balancers(plan_of(None, {"others": ["lb2"]}, web=farm(balancers="others")), surveys, deleted)
+    check_balancers(plan_of(), surveys, mislaid)
     check_balancers(plan_of(None, {"web": []}), surveys, emptied)
     deleted.refuse_if_any()
     assert "this run deletes it from lb1" in deleted.warnings[0]
     with pytest.raises(RefusedError, match="its group 'web' is now empty"):
         emptied.refuse_if_any()
+    with pytest.raises(RefusedError, match="the inventory has no farm at all"):
+        mislaid.refuse_if_any()

@@ -75,6 +75,12 @@ def _check_vanished_farms(plan: Plan, balancer: str, survey: Survey, faults: Fau
                 f"the farm runs on {balancer}, but its group {memo['group']!r} is now empty, which hides its "
                 "variables; add a host, or take the group out of the inventory to delete the farm",
             )
+        elif not planned:
+            faults.add(
+                FARM_PREFIX + name,
+                f"runs on {balancer}, but the inventory has no farm at all; check that its file in group_vars is named "
+                f"after a group, or set lb_present: false for {balancer} to delete its last farms",
+            )
         else:
             faults.warn(FARM_PREFIX + name, f"is no longer in the inventory, so this run deletes it from {balancer}")
 
