@@ -14,6 +14,7 @@ from ansible.errors import AnsibleError, AnsibleUndefinedVariable
 from ansible.template import Templar
 
 from .inventory.faults import BadValueError
+from .typed_numbers import Loader, as_typed
 
 _CONNECTION = {"ansible_host": "ansible_ssh_host", "ansible_port": "ansible_ssh_port"}
 _EXPRESSION = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.DOTALL)
@@ -93,7 +94,7 @@ def _plain(value: object, *, final: bool = False) -> object:
     if value is None or isinstance(value, bool):
         return value
     if isinstance(value, int | float):
-        return int(value) if isinstance(value, int) else float(value)
+        return as_typed(value) if isinstance(value, int) else float(value)
     if isinstance(value, str) and (final or "{" not in value):
         return value.encode().decode()
     if isinstance(value, Mapping):
@@ -109,7 +110,7 @@ def _structured(value: object) -> object:
     """An INI file, `-e name=value` and a vault all hand over a mapping or a list as its text."""
     if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
         with suppress(yaml.YAMLError, ValueError):
-            return yaml.safe_load(value)
+            return yaml.load(value, Loader)
     return value
 
 

@@ -157,7 +157,6 @@ FAULTY = {
     "inventory/group_vars/web.yml": f"""
         lb_farm_named: {{vips: 10.0.0.100, ports: 80}}
         lb_farm_gathered: {{vips: 10.0.0.101, ports: 80}}
-        lb_farm_numeric: {{group: web, vips: 2001:0:0:0:0:0:0:1, ports: 80}}
         lb_farm_network: {{group: web, vips: 10.0.1.0/24, ports: 80}}
         lb_farm_short: {{group: web, vips: 10.0.102, ports: 80}}
         lb_farm_by_name: {{group: web, vips: www.example.org, ports: 80}}
@@ -174,7 +173,6 @@ FAULTY = {
 CAUSES = {
     "lb_farm_named: lb_address of app1.example.org": "set lb_address, since no name is looked up",
     "lb_address of app2": "no facts are gathered",
-    "lb_farm_numeric.vips": "put it in quotes",
     "lb_farm_network.vips": "is a network",
     "lb_farm_short.vips": "'10.0.102' is not an IP address",
     "lb_farm_by_name.vips": "'www.example.org' is not an IP address",
@@ -204,6 +202,18 @@ def test_child_groups_vaults_templates_and_loose_spelling_declare_the_same(clean
 def test_an_ini_file_and_extra_variables_declare_the_same_under_any_limit(clean, tmp_path, core):
     outcome = validate(tmp_path, INI, "--inventory=hosts", f"--extra-vars={LOGS_BY_OPTION}", "--limit=mail2", core=core)
     assert outcome.declared == clean, outcome.output
+
+
+@every_core
+def test_what_yaml_takes_for_other_numbers_is_read_as_typed(tmp_path, core):
+    hosts = CLEAN["inventory/hosts.yml"].replace("fd00::a", "2001::a").replace("fd00::b", "2001::b")
+    keys = "{group: web, ports: [20:21, 053], vips: [2001:0:0:0:0:0:0:%d]}"
+    files = {"inventory/hosts.yml": hosts, "inventory/group_vars/all.yml": f"lb_farm_filed: {keys % 1}"}
+    option = f"--extra-vars=lb_farm_given='{keys % 2}'"
+    outcome = validate(tmp_path, files, "--inventory=inventory", option, core=core)
+    assert outcome.declared, outcome.output
+    found = [(pool["vips"], pool["ports"]) for pool in outcome.declared["pools"]]
+    assert found == [([vip], [[20, 21], [53, 53]]) for vip in ("2001::1", "2001::2")]
 
 
 def test_hyphens_and_dots_in_the_names_of_hosts_and_groups_leave_the_rules_alone(clean, tmp_path):
