@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
-from ..host.declared import AGENT_PORT, Cluster, Peer, family_of
+from ..host.declared import AGENT_PORT, Cluster, Peer
 from ..host.membership import IDENTITY
+from .transport import bound_socket
 
 _SILENCE_SECONDS = 10
 _REDIAL_SECONDS = 0.3
-_IP_FREEBIND = 15
 # The certificates are pinned, and a balancer whose clock is wrong is still a peer.
 _ANY_TIME = 0x200000
 
@@ -48,7 +48,7 @@ class Channel:
         self._topics = {topic.name: topic for topic in topics}
         self._closed = threading.Event()
         context = self._context(ssl.PROTOCOL_TLS_SERVER, self._topics)
-        self._listener = self._socket(AGENT_PORT)
+        self._listener = bound_socket(self._address, AGENT_PORT)
         self._listener.listen()
         start(self._accept, context)
         for name, topic in self._topics.items():
@@ -60,17 +60,6 @@ class Channel:
         self._closed.set()
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
-
-    def _socket(self, port: int) -> socket.socket:
-        sock = socket.socket(socket.AF_INET if family_of(self._address) == "ip" else socket.AF_INET6)
-        try:
-            sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            sock.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)  # at boot the address may be yet to come
-            sock.bind((self._address, port))
-        except OSError:
-            sock.close()
-            raise
-        return sock
 
     def _context(self, side: ssl._SSLMethod, topics: Iterable[str | None]) -> ssl.SSLContext:
         context = ssl.SSLContext(side)
@@ -103,7 +92,7 @@ class Channel:
 
     def _keep_telling(self, topic: Topic, peer: Peer, certificate: bytes, context: ssl.SSLContext) -> None:
         while not self._closed.is_set():
-            with suppress(OSError), self._socket(0) as sock:
+            with suppress(OSError), bound_socket(self._address, 0) as sock:
                 sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                 # Or TCP's growing pauses would keep a peer unheard long after a partition has healed.
                 sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 3000)

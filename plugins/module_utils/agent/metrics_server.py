@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import socket
 import subprocess
 from contextlib import closing, suppress
 
 from ..host.installation import COMMAND
+from .transport import bound_socket
 
 log = logging.getLogger("nftfarm")
 
 _REQUEST_SECONDS, _ANSWER_SECONDS = 5, 120
 _MOST_CLIENTS = 32
-_IP_FREEBIND = 15
 
 
 class MetricsServer:
@@ -33,13 +32,9 @@ class MetricsServer:
             self._server.close()
         self._server, self._endpoint = None, None
         if endpoint:
-            sock = socket.socket(socket.AF_INET6 if ":" in endpoint[0] else socket.AF_INET)
             try:
-                sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-                sock.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)  # at boot the address may be yet to come
-                sock.bind(endpoint)
+                sock = bound_socket(*endpoint)
             except OSError as error:
-                sock.close()
                 if endpoint != self._refused:
                     log.error("cannot serve metrics on %s port %d: %s", *endpoint, error.strerror)
                 self._refused = endpoint

@@ -1,4 +1,4 @@
-"""Sockets for probes, straight to a backend or along a VIP's path."""
+"""The agent's sockets: its own, and those of probes, straight to a backend or along a VIP's path."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import struct
 
 from .targets import CheckError, Target
 
-_SO_ATTACH_FILTER = 26
+_SO_ATTACH_FILTER, _IP_FREEBIND = 26, 15
 # Classic BPF: an offset from the IP header, and the instructions "load byte", "jump if equal" and "return".
 _NETWORK_HEADER = 2**32 - 0x100000
 _LOAD_BYTE, _JUMP_IF_EQUAL, _RETURN = 0x30, 0x15, 0x06
@@ -40,6 +40,19 @@ def open_socket(target: Target, kind: socket.SocketKind) -> socket.socket:
             keep_only(sock, 7 if target.is_ipv6 else 8, _FROM_THE_VIP)
             # A reply from the VIP is matched to its backend by this port, so no other probe may share it.
             sock.bind(("", 0))
+    except OSError:
+        sock.close()
+        raise
+    return sock
+
+
+def bound_socket(address: str, port: int) -> socket.socket:
+    """A TCP socket of the agent's own. At boot its address may be yet to come."""
+    sock = socket.socket(socket.AF_INET6 if ":" in address else socket.AF_INET)
+    try:
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        sock.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
+        sock.bind((address, port))
     except OSError:
         sock.close()
         raise

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ..host import store
+from ..host.buckets import MOST_WEIGHT
 from ..host.cutting import cut_flows
 from ..host.declared import Member, Pool
 from ..host.errors import HostError
@@ -18,7 +19,6 @@ from ..host.reconciler import reconcile_pools
 from .balancer import Balancer, UsageError
 
 INVENTORY = "inventory"
-MOST_WEIGHT = 65535
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ FEWEST_BUCKETS = 256
 MOST_BUCKETS = 65536
 # One bucket more or less is then under 3% of any backend's share.
 BUCKETS_A_BACKEND = 34
+MOST_WEIGHT = 65535
 MOST_BACKENDS = 1500
 # More points move fewer buckets when a backend comes or goes, but more when the table doubles.
 POINTS_A_BACKEND = 8

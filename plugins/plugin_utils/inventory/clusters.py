@@ -108,13 +108,13 @@ def _cluster(farm: Farm, members: list[Host], faults: Faults) -> Cluster | None:
         return None
     first, where = members[0], f"of the group {farm.cluster_group}"
     for variable, own_values in (
-        ("lb_failover", [_failover(host) for host in members]),
+        ("lb_failover", [failover_of(host) for host in members]),
         ("lb_gateway", [host.gateway for host in members]),
         ("lb_vrrp", [host.vrrp for host in members]),
     ):
         if other := next((h for h, value in zip(members, own_values, strict=True) if value != own_values[0]), None):
             faults.add(f"{variable} {where}", f"differs between {first.name} and {other.name}; set it for the group")
-    failover = _failover(first)
+    failover = failover_of(first)
     if failover == "none" or (failover == "vrrp" and len(members) == 1):
         return None
     for host in members:
@@ -127,7 +127,7 @@ def _cluster(farm: Farm, members: list[Host], faults: Faults) -> Cluster | None:
     return Cluster("bgp" if failover == "bgp" else "vrrp", farm.balancers, farm.cluster_group)
 
 
-def _failover(host: Host) -> str:
+def failover_of(host: Host) -> str:
     return host.failover or ("bgp" if host.bgp else "vrrp")
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from ...module_utils.host.buckets import MOST_WEIGHT
 from ...module_utils.host.declared import Family, family_of
 from ..model import DEFAULT_MAX_PINS, FARM_PREFIX, Backend, Endpoint, Host, State, Vrrp
 from . import clusters, values
@@ -23,7 +24,7 @@ BACKEND_KEYS = {
     "address": Key(values.address_per_family, required_like="192.0.2.11", about="One address, or one of each family."),
     "name": Key(values.text, about="What `nftfarm` and the metrics call it.", unless_given="its address"),
     "port": Key(values.port, about="The port that it listens on.", unless_given="`backend_port`"),
-    "weight": Key(values.integer(0, 65535), 1, about="Its share. With 0 it takes no new connections."),
+    "weight": Key(values.integer(0, MOST_WEIGHT), 1, about="Its share. With 0 it takes no new connections."),
     "priority": Key(
         values.integer(0, 65535), 1, about="Higher numbers are [standbys](pools.md#who-serves) for the lower ones."
     ),

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from ...module_utils.host.declared import waits_for_an_answer
 from ..model import Farm, Host, Scheduler
+from .clusters import failover_of
 from .faults import Faults
 
 
@@ -22,7 +23,7 @@ def _unseen_load(farm: Farm, hosts: Mapping[str, Host]) -> Iterator[tuple[str, s
             yield "scheduler", f"{scheduler} {cause}"
         if farm.slow_start:
             yield "slow_start", f"{farm.slow_start:g}s {cause}"
-    if scheduler.follows_load and any(host.bgp and host.failover in (None, "bgp") for host in balancers):
+    if scheduler.follows_load and any(failover_of(host) == "bgp" for host in balancers):
         yield "scheduler", f"{scheduler} must see all connections, and BGP gives each balancer a part; use hash"
     if scheduler.follows_load and farm.offload:
         yield "offload", f"true hides packets from the rules that count for {scheduler}; drop one of the two"

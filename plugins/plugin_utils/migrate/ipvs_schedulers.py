@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ...module_utils.host.buckets import MOST_WEIGHT
 from . import words
 from .draft import Draft
 from .source import Setting
@@ -88,8 +89,8 @@ def _weights(farm: Draft, name: str) -> None:
             setting.keep()
         elif not _MATCHES[name].honours_weights:
             setting.keep("" if weight == 1 else f"no effect with {name}, which ignores weights")
-        elif heaviest > words.MOST_WEIGHT:
-            scaled = max(1, round(weight * words.MOST_WEIGHT / heaviest))
-            backend.put("weight", scaled, setting, f"all are scaled down to {words.MOST_WEIGHT} at most")
+        elif heaviest > MOST_WEIGHT:
+            scaled = max(1, round(weight * MOST_WEIGHT / heaviest))
+            backend.put("weight", scaled, setting, f"all are scaled down to {MOST_WEIGHT} at most")
         else:
             backend.put("weight", weight, setting)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from ...module_utils.host.buckets import MOST_WEIGHT
 from ...module_utils.host.declared import Family, family_of
 from ..inventory import values
 from ..inventory.faults import BadValueError, shown
@@ -192,7 +193,7 @@ def _backend(block: Setting, farm: Draft) -> Piece | None:
     is_direct = farm.keys["topology"] == "dsr"
     backend.keys["port"] = None if is_direct else port or None
     setting.keep("no effect in dsr" * (is_direct and bool(port)))
-    for key, highest in (("weight", words.MOST_WEIGHT), ("priority", 65535)):
+    for key, highest in (("weight", MOST_WEIGHT), ("priority", 65535)):
         backend.keys[key], setting = block.read(key, values.integer(0, highest), "1")
         backend.origins[key].append(setting)
         setting.keep()
@@ -216,7 +217,7 @@ def _state(block: Setting) -> str:
 
 def _merge(backend: Piece, first: Piece) -> None:
     if all(backend.keys[key] == first.keys[key] for key in ("priority", "state")):
-        first.keys["weight"] = min(first.keys["weight"] + backend.keys["weight"], words.MOST_WEIGHT)
+        first.keys["weight"] = min(first.keys["weight"] + backend.keys["weight"], MOST_WEIGHT)
         backend.source.approximate(f"it is the server of line {first.source.place.line}, which gets its weight too")
     else:
         backend.source.refuse(f"it is the server of line {first.source.place.line}, and a farm lists each once")

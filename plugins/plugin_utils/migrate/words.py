@@ -10,7 +10,6 @@ import netaddr
 from ..inventory import values
 from ..inventory.faults import BadValueError, shown
 
-MOST_WEIGHT = 65535
 _MOST_IN_A_RANGE = 1024
 
 count = values.integer(0, 2**32 - 1)
