@@ -104,7 +104,7 @@ def test_health_is_not_known_while_a_backend_that_was_stored_as_down_is_rising()
     async def is_known_after(results):
         spent = asyncio.Event()
 
-        async def probe(target, needs_proof):
+        async def probe(target, needs_proof, hear):
             if not results:
                 spent.set()
                 await asyncio.Future()

@@ -197,7 +197,9 @@ class Farms:
         verdicts = []
 
         def agrees():
-            health = json.loads(self.lb.run("flock /run/nftfarm cat /run/nftfarm/health.json").stdout)["pools"].values()
+            # The copy under /run is missing just after a boot.
+            stored = self.lb.run("flock /run/nftfarm cat /var/lib/nftfarm/health.json").stdout
+            health = json.loads(stored)["pools"].values()
             verdicts[:] = (
                 (verdict["up"] == (wanted == "up"), verdict["since"])
                 for backend, wanted in expected.items()
