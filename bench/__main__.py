@@ -46,7 +46,7 @@ def _arguments() -> argparse.Namespace:
         "words", nargs="*", metavar="WORD", help="parts to run, and words that their rows must all have"
     )
     parser.add_argument(
-        "--rounds", type=int, help="samples of each figure (packets 15, http 5, instructions 3, else 1)"
+        "--rounds", type=int, help="samples of each figure (by default 15 for packets, and 1 to 5 for the rest)"
     )
     parser.add_argument("--update-docs", action="store_true", help="also replace these rows in docs/performance.md")
     parser.add_argument("--redraw", action="store_true", help="measure nothing; rewrite that page from kept results")
