@@ -31,5 +31,7 @@ jobs:
         run: apt-get update && apt-get install --yes --no-install-recommends ca-certificates git
       - name: Check out
         uses: actions/checkout@v4
-      - name: Run every part
+      - name: Run the usual parts
         run: git config --global --add safe.directory "$PWD" && ./test
+      - name: Run the parts that need QEMU, one at a time
+        run: NFTFARM_JOBS=1 ./test kernel,ipvs
