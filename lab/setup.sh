@@ -2,7 +2,7 @@
 # Set-up that ./demo, ./test and ./benchmark share. They source it from the top of the checkout.
 
 LAB_PACKAGES=(
-    apt-utils ca-certificates ethtool iproute2 mmdebstrap mount openssh-client python3-venv systemd-container
+    apt-utils ca-certificates ethtool iproute2 mmdebstrap mount netbase openssh-client python3-venv systemd-container
 )
 # For hosts with a kernel of their own.
 VM_PACKAGES=(e2fsprogs qemu-system-x86 qemu-utils)
